@@ -2,6 +2,10 @@ add_executable(bench_load load.cpp session.cpp)
 target_link_libraries(bench_load PRIVATE keyweir_base OpenSSL::SSL PkgConfig::nghttp2)
 target_precompile_headers(bench_load REUSE_FROM product_headers)
 
+add_executable(bench_events event_origin.cpp)
+target_link_libraries(bench_events PRIVATE keyweir_base OpenSSL::SSL)
+target_precompile_headers(bench_events REUSE_FROM product_headers)
+
 # Shows that the benchmark still runs. Its figures mean nothing at this size, and are not judged.
 add_test(NAME bench
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run --build ${PROJECT_BINARY_DIR} --rounds 1 --scale 0.02)

@@ -1,4 +1,4 @@
-// Prints what loading a policy and deciding a request cost, for policies of several shapes and sizes.
+// Prints what deciding a request costs among 10 rules and among 10,000, for policies of several shapes.
 
 #include <fmt/core.h>
 
@@ -36,43 +36,68 @@ constexpr std::array<Shape, 6> shapes{{
 
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
-// Goes round up to 100 requests, spread over the rules.
-double nanoseconds_per_decision(const Policy& policy, const Shape& shape, int rules) {
-  std::vector<std::pair<Origin, Target>> requests;
-  for (int i = 0; i < rules; i += std::max(1, rules / 100)) {
-    const Url url = or_throw(Url::parse("https://" + fmt::format(fmt::runtime(shape.url), i)));
-    requests.emplace_back(url.origin, *Target::parse(url.target));
+// A policy, and 100 requests that are spread over its rules.
+class Trial {
+ public:
+  Trial(const Shape& shape, int rules) : policy_(load(shape, rules)) {
+    for (int i = 0; i < 100; ++i) {
+      const Url url =
+          or_throw(Url::parse("https://" + fmt::format(fmt::runtime(shape.url), i * rules / 100)));
+      requests_.emplace_back(url.origin, *Target::parse(url.target));
+    }
+    for (const char* name : {"Host", "User-Agent", "Accept", "Authorization"}) fields_.add(name, "value");
   }
-  Fields fields;
-  for (const char* name : {"Host", "User-Agent", "Accept", "Authorization"}) fields.add(name, "value");
 
-  constexpr std::size_t rounds = 200'000;
-  const double start = cpu_seconds();
-  for (std::size_t i = 0; i < rounds; ++i) {
-    const auto& [origin, target] = requests[i % requests.size()];
-    const Decision decision = policy.decide({"GET", origin, target, fields});
-    if (const auto* refusal = std::get_if<Refusal>(&decision)) throw std::runtime_error(refusal->message);
+  void run_slice() {
+    const double start = cpu_seconds();
+    for (int pass = 0; pass < 20; ++pass) {
+      for (const auto& [origin, target] : requests_) {
+        const Decision decision = policy_.decide({"GET", origin, target, fields_});
+        if (const auto* refusal = std::get_if<Refusal>(&decision)) throw std::runtime_error(refusal->message);
+        ++decisions_;
+      }
+    }
+    seconds_ += cpu_seconds() - start;
   }
-  return (cpu_seconds() - start) * 1e9 / rounds;
-}
 
-void measure(const Shape& shape, int rules) {
-  std::string text = fmt::format("version: 1\nendpoints:\n{}", shape.head);
-  for (int i = 0; i < rules; ++i) text += fmt::format(fmt::runtime(shape.rule), i);
+  double nanoseconds_per_decision() const { return seconds_ * 1e9 / decisions_; }
+
+ private:
+  static Policy load(const Shape& shape, int rules) {
+    std::string text = fmt::format("version: 1\nendpoints:\n{}", shape.head);
+    for (int i = 0; i < rules; ++i) text += fmt::format(fmt::runtime(shape.rule), i);
+    return Policy::load(YamlNode::parse(text, "keyweir.yaml"), {});
+  }
+
+  Policy policy_;
+  std::vector<std::pair<Origin, Target>> requests_;
+  Fields fields_;
+  double seconds_ = 0;
+  int decisions_ = 0;
+};
+
+// The two sizes take turns, so that a change in the machine's speed falls on both.
+void measure(const Shape& shape) {
+  Trial few(shape, 10);
   const double start = cpu_seconds();
-  const Policy policy = Policy::load(YamlNode::parse(text, "keyweir.yaml"), {});
+  Trial many(shape, 10'000);
   const double load = cpu_seconds() - start;
-  fmt::print("{:24} {:6} {:9.1f} {:12.0f}\n", shape.name, rules, load * 1e3,
-             nanoseconds_per_decision(policy, shape, rules));
+  for (int slice = 0; slice < 30; ++slice) {
+    few.run_slice();
+    many.run_slice();
+  }
+  const double among_few = few.nanoseconds_per_decision();
+  const double among_many = many.nanoseconds_per_decision();
+  fmt::print("{:24} {:12.0f} {:16.0f} {:6.2f} {:15.0f}\n", shape.name, among_few, among_many,
+             among_many / among_few, load * 1e3);
 }
 
 }  // namespace
 
 int main() try {
-  fmt::print("{:24} {:>6} {:>9} {:>12}\n", "policy", "rules", "load ms", "decision ns");
-  for (const Shape& shape : shapes) {
-    for (const int rules : {10, 1'000, 10'000}) measure(shape, rules);
-  }
+  fmt::print("{:24} {:>12} {:>16} {:>6} {:>15}\n", "policy", "ns among 10", "ns among 10,000", "ratio",
+             "ms to load them");
+  for (const Shape& shape : shapes) measure(shape);
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
   return 1;

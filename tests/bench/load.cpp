@@ -1,5 +1,6 @@
 // The benchmark's HTTPS client: one thread, and connections to loopback only. `run` gives it NAME=VALUE
-// arguments. It prints `done` after the last response, and exits with 1 at the first failure.
+// arguments. Each line of stdin is a number of requests to make; after the last response it prints their
+// median delay in nanoseconds. Connections stay open between lines. It exits with 1 at the first failure.
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -13,6 +14,7 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
+#include <iostream>
 #include <map>
 #include <memory>
 #include <stdexcept>
@@ -26,19 +28,25 @@
 namespace bench {
 namespace {
 
-constexpr int stall_limit_ms = 30'000;
-
 struct Plan {
   Request request;
   std::string ca_file;
   std::string protocol;  // as ALPN names it
   std::uint16_t port = 0;
   bool sends_connect = false;
-  std::size_t requests = 0;
+  bool reads_events = false;
   std::size_t connections = 0;  // that are busy at one time
   std::size_t streams = 0;      // requests in flight on each
-  std::size_t requests_per_connection = 0;
-  bool holds = false;  // leaves finished connections open until stdin ends
+  bool reconnects = false;      // makes one request on each
+  bool holds = false;           // and leaves it open until stdin ends
+  int patience_ms = 0;
+};
+
+// The work that the connections share.
+struct Slice {
+  std::size_t unsent = 0;
+  std::size_t unanswered = 0;
+  Delays delays;
 };
 
 Plan read_plan(int argc, char** argv) {
@@ -52,16 +60,18 @@ Plan read_plan(int argc, char** argv) {
     return values[name];
   };
   const auto number = [&](const std::string& name) { return keyweir::parse_number(text(name)).value(); };
-  return {.request = {text("authority"), text("path"), number("upload_bytes"), number("response_bytes")},
+  return {.request = {text("authority"), text("path"), text("authorization"), number("upload_bytes"),
+                      number("response_bytes")},
           .ca_file = text("ca_file"),
           .protocol = text("protocol"),
           .port = static_cast<std::uint16_t>(number("port")),
           .sends_connect = number("sends_connect") != 0,
-          .requests = number("requests"),
+          .reads_events = number("reads_events") != 0,
           .connections = number("connections"),
           .streams = number("streams"),
-          .requests_per_connection = number("requests_per_connection"),
-          .holds = number("holds") != 0};
+          .reconnects = number("reconnects") != 0,
+          .holds = number("holds") != 0,
+          .patience_ms = static_cast<int>(number("patience_ms"))};
 }
 
 using TlsContext = std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)>;
@@ -94,11 +104,11 @@ keyweir::Descriptor dial_loopback(std::uint16_t port) {
   return socket;
 }
 
-// Makes `quota` requests on a new connection, with a full handshake.
+// Starts with a full handshake, and takes requests from the slice.
 class Connection {
  public:
-  Connection(const Plan& plan, SSL_CTX* context, std::size_t quota)
-      : plan_(plan), socket_(dial_loopback(plan.port)), tls_(SSL_new(context), SSL_free), quota_(quota) {
+  Connection(const Plan& plan, SSL_CTX* context, Slice& slice)
+      : plan_(plan), slice_(slice), socket_(dial_loopback(plan.port)), tls_(SSL_new(context), SSL_free) {
     const std::string& authority = plan.request.authority;
     const std::string host = authority.substr(0, authority.find(':'));
     SSL_set_fd(tls_.get(), socket_.get());
@@ -113,7 +123,8 @@ class Connection {
   }
   ~Connection() { SSL_shutdown(tls_.get()); }
 
-  bool is_finished() const { return completed_ == quota_; }
+  bool is_established() const { return session_ != nullptr; }
+  bool is_finished() const { return plan_.reconnects && completed_ > 0; }
   pollfd interest() const {
     return {socket_.get(), static_cast<short>(POLLIN | (out_.empty() ? 0 : POLLOUT))};
   }
@@ -121,7 +132,8 @@ class Connection {
   void advance() {
     if (!session_ && !(read_connect_reply() && shake_hands())) return;
     receive();
-    for (; started_ < std::min(quota_, completed_ + plan_.streams); ++started_) session_->start_request();
+    const std::size_t allowed = plan_.reconnects ? 1 : completed_ + plan_.streams;
+    for (; started_ < allowed && slice_.unsent > 0; ++started_, --slice_.unsent) session_->start_request();
     send();
   }
 
@@ -140,17 +152,25 @@ class Connection {
     const unsigned char* chosen = nullptr;
     unsigned size = 0;
     SSL_get0_alpn_selected(tls_.get(), &chosen, &size);
-    if (std::string_view(reinterpret_cast<const char*>(chosen), size) != plan_.protocol) {
+    if ((size == 0 ? "http/1.1" : std::string_view(reinterpret_cast<const char*>(chosen), size)) !=
+        plan_.protocol) {
       throw std::runtime_error("the proxy did not choose " + plan_.protocol);
     }
-    session_ = plan_.protocol == "h2" ? make_http2_session(plan_.request) : make_http1_session(plan_.request);
+    session_ = make_session();
     return true;
+  }
+
+  std::unique_ptr<Session> make_session() {
+    if (plan_.protocol == "h2") return make_http2_session(plan_.request);
+    return (plan_.reads_events ? make_event_session : make_http1_session)(plan_.request, slice_.delays);
   }
 
   void receive() {
     std::size_t size = 0;
     while (succeeded(SSL_read_ex(tls_.get(), buffer.data(), buffer.size(), &size))) {
-      completed_ += session_->consume({buffer.data(), size});
+      const std::size_t responses = session_->consume({buffer.data(), size});
+      completed_ += responses;
+      slice_.unanswered -= responses;
     }
   }
 
@@ -174,52 +194,72 @@ class Connection {
   static inline std::array<char, 16 << 10> buffer;
 
   const Plan& plan_;
+  Slice& slice_;
   keyweir::Descriptor socket_;
   std::unique_ptr<SSL, void (*)(SSL*)> tls_;
   std::unique_ptr<Session> session_;
   std::string connect_reply_;
   std::string out_;
-  std::size_t quota_;
   std::size_t started_ = 0;
   std::size_t completed_ = 0;
 };
 
-void run(const Plan& plan) {
-  const TlsContext context = make_tls_context(plan);
-  std::vector<std::unique_ptr<Connection>> busy;
-  std::vector<std::unique_ptr<Connection>> held;
-  std::vector<pollfd> sockets;
-  for (std::size_t unassigned = plan.requests; unassigned > 0 || !busy.empty();) {
-    while (unassigned > 0 && busy.size() < plan.connections) {
-      const std::size_t quota = std::min(unassigned, plan.requests_per_connection);
-      busy.push_back(std::make_unique<Connection>(plan, context.get(), quota));
-      unassigned -= quota;
-    }
-    sockets.clear();
-    for (const auto& connection : busy) sockets.push_back(connection->interest());
-    if (poll(sockets.data(), sockets.size(), stall_limit_ms) <= 0) throw std::runtime_error("stalled");
-    for (std::size_t i = 0; i < sockets.size(); ++i) {
-      if (sockets[i].revents != 0) busy[i]->advance();
-      if (!busy[i]->is_finished()) continue;
-      if (plan.holds) held.push_back(std::move(busy[i]));
-      busy[i] = nullptr;
-    }
-    std::erase(busy, nullptr);
-  }
-  std::puts("done");
-  std::fflush(stdout);
+class Load {
+ public:
+  explicit Load(Plan plan) : plan_(std::move(plan)), context_(make_tls_context(plan_)) {}
 
-  if (plan.holds) std::getchar();
+  // Returns the median delay, or 0 if the sessions note none.
+  std::int64_t run_slice(std::size_t requests) {
+    slice_ = {.unsent = requests, .unanswered = requests};
+    for (const auto& connection : busy_) connection->advance();
+    // No handshake is left over for the next slice.
+    while (slice_.unanswered > 0 || !std::ranges::all_of(busy_, &Connection::is_established)) {
+      const std::size_t wanted = std::min(plan_.connections, plan_.reconnects ? slice_.unanswered : SIZE_MAX);
+      while (busy_.size() < wanted)
+        busy_.push_back(std::make_unique<Connection>(plan_, context_.get(), slice_));
+      advance_ready_connections();
+    }
+    Delays& delays = slice_.delays;
+    std::ranges::sort(delays);
+    return delays.empty() ? 0 : delays[delays.size() / 2];
+  }
+
   // Throws for one that the proxy has closed, which would have flattered its memory.
-  for (const auto& connection : held) connection->advance();
-}
+  void check_held_connections() {
+    for (const auto& connection : held_) connection->advance();
+  }
+
+ private:
+  void advance_ready_connections() {
+    sockets_.clear();
+    for (const auto& connection : busy_) sockets_.push_back(connection->interest());
+    if (poll(sockets_.data(), sockets_.size(), plan_.patience_ms) <= 0) throw std::runtime_error("stalled");
+    for (std::size_t i = 0; i < sockets_.size(); ++i) {
+      if (sockets_[i].revents != 0) busy_[i]->advance();
+      if (!busy_[i]->is_finished()) continue;
+      if (plan_.holds) held_.push_back(std::move(busy_[i]));
+      busy_[i] = nullptr;
+    }
+    std::erase(busy_, nullptr);
+  }
+
+  Plan plan_;
+  TlsContext context_;
+  Slice slice_;
+  std::vector<std::unique_ptr<Connection>> busy_;
+  std::vector<std::unique_ptr<Connection>> held_;
+  std::vector<pollfd> sockets_;
+};
 
 }  // namespace
 }  // namespace bench
 
 int main(int argc, char** argv) try {
   std::signal(SIGPIPE, SIG_IGN);
-  bench::run(bench::read_plan(argc, argv));
+  bench::Load load(bench::read_plan(argc, argv));
+  for (std::size_t requests = 0; std::cin >> requests;)
+    std::cout << load.run_slice(requests) << '\n' << std::flush;
+  load.check_held_connections();
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "load: {}\n", error.what());

@@ -7,12 +7,14 @@
 #include <array>
 #include <cstring>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <utility>
 #include <vector>
 
 #include "base/message.hpp"
 #include "base/text.hpp"
+#include "event.hpp"
 
 namespace bench {
 namespace {
@@ -21,31 +23,34 @@ using keyweir::Field;
 
 constexpr std::size_t batch_bytes = std::size_t{64} << 10;
 constexpr char upload_filler = 'x';
-constexpr std::array<Field, 4> common_fields{
-    {{"user-agent", "keyweir-bench/1.0"},
-     {"accept", "application/json"},
-     {"authorization", "Bearer a-placeholder-that-the-proxy-replaces"},
-     {"x-api-version", "2022-11-28"}}};
+
+std::array<Field, 4> common_fields(const Request& request) {
+  return {{{"user-agent", "keyweir-bench/1.0"},
+           {"accept", "application/json"},
+           {"authorization", request.authorization},
+           {"x-api-version", "2022-11-28"}}};
+}
 
 std::string_view method_of(const Request& request) { return request.upload_bytes > 0 ? "POST" : "GET"; }
 
+// All of HTTP/1.1 but a response's body.
 class Http1Session : public Session {
  public:
-  explicit Http1Session(const Request& request)
-      : request_(request),
+  // Each response's head must hold `framing_field`, in lower case.
+  Http1Session(const Request& request, std::string_view framing_field)
+      : upload_bytes_(request.upload_bytes),
         request_head_(fmt::format("{} {} HTTP/1.1\r\nhost: {}\r\n", method_of(request), request.path,
                                   request.authority)),
-        length_line_(fmt::format("\r\ncontent-length: {}\r\n", request.response_bytes)) {
-    for (const Field& field : common_fields)
+        framing_line_(fmt::format("\r\n{}\r\n", framing_field)) {
+    for (const Field& field : common_fields(request))
       request_head_ += fmt::format("{}: {}\r\n", field.name, field.value);
-    if (request.upload_bytes > 0)
-      request_head_ += fmt::format("content-length: {}\r\n", request.upload_bytes);
+    if (upload_bytes_ > 0) request_head_ += fmt::format("content-length: {}\r\n", upload_bytes_);
     request_head_ += "\r\n";
   }
 
   void start_request() override {
     head_is_due_ = true;
-    upload_left_ = request_.upload_bytes;
+    upload_left_ = upload_bytes_;
   }
 
   void produce(std::string& out) override {
@@ -56,33 +61,100 @@ class Http1Session : public Session {
   }
 
   std::size_t consume(std::string_view bytes) override {
-    std::size_t body_bytes = bytes.size();
-    if (body_left_ == 0) {
+    if (!is_in_body_) {
       const std::size_t end = response_head_.append(bytes).find("\r\n\r\n");
       if (end == std::string::npos) return 0;
-      body_bytes = response_head_.size() - end - 4;
+      bytes.remove_prefix(bytes.size() - (response_head_.size() - end - 4));
       const std::string head = keyweir::to_lower(std::string_view(response_head_).substr(0, end + 2));
-      if (!head.starts_with("http/1.1 200") || !keyweir::contains(head, length_line_)) {
+      if (!head.starts_with("http/1.1 200") || !keyweir::contains(head, framing_line_)) {
         throw std::runtime_error("unexpected response: " + keyweir::printable(response_head_.substr(0, 600)));
       }
       response_head_.clear();
-      body_left_ = request_.response_bytes;
     }
-    if (body_bytes > body_left_) throw std::runtime_error("a body is longer than its Content-Length");
-    body_left_ -= body_bytes;
-    if (body_left_ > 0) return 0;
+    is_in_body_ = !consume_body(bytes);
+    if (is_in_body_) return 0;
     if (upload_left_ > 0) throw std::runtime_error("a response came before the upload had ended");
     return 1;
   }
 
  private:
-  const Request& request_;
+  // Whether the body has ended.
+  virtual bool consume_body(std::string_view bytes) = 0;
+
+  std::size_t upload_bytes_;
   std::string request_head_;
-  std::string length_line_;
+  std::string framing_line_;
   std::string response_head_;
   bool head_is_due_ = false;
+  bool is_in_body_ = false;
   std::size_t upload_left_ = 0;
+};
+
+class SizedSession : public Http1Session {
+ public:
+  SizedSession(const Request& request, Delays& delays)
+      : Http1Session(request, fmt::format("content-length: {}", request.response_bytes)),
+        response_bytes_(request.response_bytes),
+        delays_(delays) {}
+
+  void start_request() override {
+    Http1Session::start_request();
+    body_left_ = response_bytes_;
+    started_at_ = monotonic_nanoseconds();
+  }
+
+ private:
+  bool consume_body(std::string_view bytes) override {
+    if (bytes.size() > body_left_) throw std::runtime_error("a body is longer than its Content-Length");
+    body_left_ -= bytes.size();
+    if (body_left_ > 0) return false;
+    delays_.push_back(monotonic_nanoseconds() - started_at_);
+    return true;
+  }
+
+  std::size_t response_bytes_;
+  Delays& delays_;
   std::size_t body_left_ = 0;
+  std::int64_t started_at_ = 0;
+};
+
+class EventSession : public Http1Session {
+ public:
+  EventSession(const Request& request, Delays& delays)
+      : Http1Session(request, "transfer-encoding: chunked"), delays_(delays) {}
+
+ private:
+  bool consume_body(std::string_view bytes) override {
+    const std::int64_t now = monotonic_nanoseconds();
+    chunks_ += bytes;
+    while (const std::optional<std::size_t> size = take_chunk()) {
+      if (*size == 0) {
+        if (std::exchange(events_, 0) != events_per_stream) throw std::runtime_error("events were lost");
+        return true;
+      }
+      for (std::size_t end = 0; (end = text_.find("\n\n")) != std::string::npos; text_.erase(0, end + 2)) {
+        delays_.push_back(now - stamp_of(text_));
+        ++events_;
+      }
+    }
+    return false;
+  }
+
+  // Moves a chunk's data to `text_` and returns its size, if all of it has come.
+  std::optional<std::size_t> take_chunk() {
+    const std::size_t line_end = chunks_.find("\r\n");
+    if (line_end == std::string::npos) return std::nullopt;
+    const std::size_t size = std::stoul(chunks_, nullptr, 16);
+    if (chunks_.size() < line_end + size + 4) return std::nullopt;
+    text_.append(chunks_, line_end + 2, size);
+    chunks_.erase(0, line_end + size + 4);
+    return size;
+  }
+
+  Delays& delays_;
+  std::string chunks_;
+  std::string text_;
+  std::size_t events_ = 0;
 };
 
 class Http2Session : public Session {
@@ -92,7 +164,7 @@ class Http2Session : public Session {
     add_field({":scheme", "https"});
     add_field({":authority", request.authority});
     add_field({":path", request.path});
-    for (const Field& field : common_fields) add_field(field);
+    for (const Field& field : common_fields(request)) add_field(field);
 
     nghttp2_session_callbacks* callbacks = nullptr;
     check(nghttp2_session_callbacks_new(&callbacks));
@@ -208,8 +280,12 @@ class Http2Session : public Session {
 
 }  // namespace
 
-std::unique_ptr<Session> make_http1_session(const Request& request) {
-  return std::make_unique<Http1Session>(request);
+std::unique_ptr<Session> make_http1_session(const Request& request, Delays& delays) {
+  return std::make_unique<SizedSession>(request, delays);
+}
+
+std::unique_ptr<Session> make_event_session(const Request& request, Delays& delays) {
+  return std::make_unique<EventSession>(request, delays);
 }
 
 std::unique_ptr<Session> make_http2_session(const Request& request) {

@@ -1,18 +1,24 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace bench {
 
 struct Request {
   std::string authority;
   std::string path;
+  std::string authorization;
   std::size_t upload_bytes = 0;    // a POST unless 0
   std::size_t response_bytes = 0;  // any other length is an error
 };
+
+// In nanoseconds.
+using Delays = std::vector<std::int64_t>;
 
 // The HTTP of one connection, with no I/O. It throws at anything but a whole 200 response.
 class Session {
@@ -26,8 +32,10 @@ class Session {
   virtual std::size_t consume(std::string_view bytes) = 0;
 };
 
-// `request` must outlive the session.
-std::unique_ptr<Session> make_http1_session(const Request& request);
+// The arguments must outlive the session. This one notes how long each response took.
+std::unique_ptr<Session> make_http1_session(const Request& request, Delays& delays);
+// Reads event streams over HTTP/1.1, and notes how long each event took.
+std::unique_ptr<Session> make_event_session(const Request& request, Delays& delays);
 std::unique_ptr<Session> make_http2_session(const Request& request);
 
 }  // namespace bench

@@ -1,0 +1,76 @@
+"""The workloads that every proxy is given."""
+
+import statistics
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+from client import Load
+from origins import BULK_BYTES, DOWNLOAD_PATH, EVENTS_PATH, UPLOAD_PATH
+from proxies import HAPROXY, KEYWEIR
+from stage import cpu_seconds, memory_bytes
+from table import KIB, MICROSECONDS, Row, Unit, paired_ratios
+from turns import Bench, Runner
+
+SECONDS_PER_GIB = Unit("s", BULK_BYTES / (1 << 30))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    label: str
+    unit: Unit
+    load: Load
+    requests: int
+    slices: int
+    meter: Callable[[int], float] | None = cpu_seconds  # None for the delay that a proxy adds
+    target: float = 1.0
+
+    def added_delays(self, bench: Bench, runners: list[Runner]) -> list[float]:
+        with bench.direct(self.load, self.requests, self.slices) as direct, bench.attached(runners):
+            bench.take_turns([*runners, direct])
+        return [
+            statistics.median(delay - least for delay, least in zip(runner.delays, direct.delays))
+            for runner in runners
+        ]
+
+    def run_round(self, bench: Bench) -> dict[str, float]:
+        with ExitStack() as stack:
+            runners = [
+                stack.enter_context(bench.through(proxy, self.load, self.requests, self.slices))
+                for proxy in bench.proxies
+            ]
+            costs = bench.growth(runners, self.meter) if self.meter else self.added_delays(bench, runners)
+            for runner in runners:
+                runner.check_pooling()
+        return {proxy.name: cost for proxy, cost in zip(bench.proxies, costs)}
+
+    def __call__(self, bench: Bench) -> Iterator[Row]:
+        figures: dict[str, list[float]] = {proxy.name: [] for proxy in bench.proxies}
+        for _ in range(bench.rounds):
+            for name, cost in self.run_round(bench).items():
+                figures[name].append(cost)
+        ratios = paired_ratios(figures.get(KEYWEIR.name, []), figures.get(HAPROXY.name, []))
+        yield Row(self.label, self.unit, figures, self.target, ratios)
+
+
+HTTP1 = Load(32)
+HTTP2 = Load(4, "h2", streams=8)
+RECONNECTING = Load(8, reconnects=True)
+DOWNLOADS = Load(4, path=DOWNLOAD_PATH, response_bytes=BULK_BYTES)
+UPLOADS = Load(4, path=UPLOAD_PATH, upload_bytes=BULK_BYTES)
+HOLDING = Load(8, reconnects=True, holds=True)
+ANONYMOUS_MEMORY = partial(memory_bytes, kind="RssAnon")
+
+COMPARISONS = {
+    "h1": Comparison("CPU per request, HTTP/1.1", MICROSECONDS, HTTP1, 30_000, 40),
+    "h2": Comparison("CPU per request, HTTP/2", MICROSECONDS, HTTP2, 30_000, 40),
+    "connect": Comparison("CPU per new connection", MICROSECONDS, RECONNECTING, 1_000, 25),
+    "down": Comparison("CPU per GiB down", SECONDS_PER_GIB, DOWNLOADS, 32, 8),
+    "up": Comparison("CPU per GiB up", SECONDS_PER_GIB, UPLOADS, 32, 8),
+    "latency": Comparison("Added latency of a request", MICROSECONDS, Load(1), 4_000, 40, meter=None),
+    "event": Comparison(
+        "Added delay of an event", MICROSECONDS, Load(1, path=EVENTS_PATH), 10, 10, meter=None
+    ),
+    "idle": Comparison("Memory per idle connection", KIB, HOLDING, 1_000, 1, ANONYMOUS_MEMORY, target=1.25),
+}
