@@ -6,10 +6,16 @@ add_executable(bench_events event_origin.cpp)
 target_link_libraries(bench_events PRIVATE keyweir_base OpenSSL::SSL)
 target_precompile_headers(bench_events REUSE_FROM product_headers)
 
-# Shows that the benchmark still runs. Its figures mean nothing at this size, and are not judged.
+# Shows that the benchmark still runs. Its figures mean nothing at this size, and are not judged. The
+# first test needs no rig; the second is the whole run, into a copy of the page.
 add_test(NAME bench
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run --build ${PROJECT_BINARY_DIR} --rounds 1 --scale 0.02)
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run --build ${PROJECT_BINARY_DIR} --rounds 1 --scale 0.02
+    --workload h1 --workload h2 --workload latency)
 set_tests_properties(bench PROPERTIES LABELS bench)
+configure_file(${PROJECT_SOURCE_DIR}/docs/performance.md performance.md COPYONLY)
+add_test(NAME bench.publish
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run --build ${PROJECT_BINARY_DIR} --rounds 1 --scale 0.02 --publish performance.md)
+set_tests_properties(bench.publish PROPERTIES LABELS "bench;rig" SKIP_RETURN_CODE 77)
 
 add_executable(decision_bench decision_bench.cpp)
 target_link_libraries(decision_bench PRIVATE keyweir_policy)

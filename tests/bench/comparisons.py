@@ -8,7 +8,7 @@ from functools import partial
 
 from client import Load
 from origins import BULK_BYTES, DOWNLOAD_PATH, EVENTS_PATH, UPLOAD_PATH
-from proxies import HAPROXY, KEYWEIR
+from proxies import HAPROXY, KEYWEIR, Proxy
 from stage import cpu_seconds, memory_bytes
 from table import KIB, MICROSECONDS, Row, Unit, paired_ratios
 from turns import Bench, Runner
@@ -28,28 +28,32 @@ class Comparison:
 
     def added_delays(self, bench: Bench, runners: list[Runner]) -> list[float]:
         with bench.direct(self.load, self.requests, self.slices) as direct, bench.attached(runners):
-            bench.take_turns([*runners, direct])
+            with bench.stage.awake():
+                bench.take_turns([*runners, direct])
         return [
             statistics.median(delay - least for delay, least in zip(runner.delays, direct.delays))
             for runner in runners
         ]
 
-    def run_round(self, bench: Bench) -> dict[str, float]:
+    def run_round(self, bench: Bench, proxies: list[Proxy]) -> list[float]:
         with ExitStack() as stack:
             runners = [
                 stack.enter_context(bench.through(proxy, self.load, self.requests, self.slices))
-                for proxy in bench.proxies
+                for proxy in proxies
             ]
             costs = bench.growth(runners, self.meter) if self.meter else self.added_delays(bench, runners)
-            for runner in runners:
-                runner.check_pooling()
-        return {proxy.name: cost for proxy, cost in zip(bench.proxies, costs)}
+            for proxy, runner in zip(proxies, runners):
+                if proxy.shares_pool or not self.load.reconnects:
+                    runner.check_pooling()
+        return costs
 
     def __call__(self, bench: Bench) -> Iterator[Row]:
         figures: dict[str, list[float]] = {proxy.name: [] for proxy in bench.proxies}
-        for _ in range(bench.rounds):
-            for name, cost in self.run_round(bench).items():
-                figures[name].append(cost)
+        able = [proxy for proxy in bench.proxies if proxy.has_http2 or self.load.protocol != "h2"]
+        for number in range(bench.rounds):
+            due = [proxy for proxy in bench.order.sample(able, len(able)) if number < proxy.most_rounds]
+            for proxy, cost in zip(due, self.run_round(bench, due)):
+                figures[proxy.name].append(cost)
         ratios = paired_ratios(figures.get(KEYWEIR.name, []), figures.get(HAPROXY.name, []))
         yield Row(self.label, self.unit, figures, self.target, ratios)
 

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -115,6 +115,15 @@ class Stage:
                 yield process
             finally:
                 process.kill()
+
+    @contextmanager
+    def awake(self) -> Iterator[None]:
+        """Each CPU spins at the lowest priority, so that no delay includes waking one that has halted."""
+        spin = ["chrt", "--idle", "0", "sh", "-c", "while kill -0 $PPID; do :; done"]
+        with ExitStack() as stack:
+            for cpu in self.cpus:
+                stack.enter_context(self.running(spin, [cpu]))
+            yield
 
     @contextmanager
     def serving(self, command: Command, folder: Path, cpus: list[int], port: int) -> Iterator[int]:

@@ -19,6 +19,7 @@ class Unit:
 MICROSECONDS, MILLISECONDS = Unit("µs", 1e-6), Unit("ms", 1e-3)
 KIB, MIB = Unit("KiB", 1 << 10), Unit("MiB", 1 << 20)
 PERCENT = Unit("%", 0.01)
+LACKING = "no HTTP/2"
 
 
 def paired_ratios(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
@@ -29,12 +30,14 @@ def paired_ratios(ours: Sequence[float], theirs: Sequence[float]) -> list[float]
 class Row:
     label: str
     unit: Unit
-    figures: dict[str, list[float]]  # by proxy, one for each round
+    figures: dict[str, list[float]]  # by proxy, one for each round; none if it lacks the protocol
     target: float  # the most that the ratio may be, or in a row without ratios, the figure
     ratios: list[float] | None = None
 
     def figure_cell(self, name: str) -> str:
-        return self.unit.show(statistics.median(self.figures[name])) if name in self.figures else ""
+        if name not in self.figures:
+            return ""
+        return self.unit.show(statistics.median(self.figures[name])) if self.figures[name] else LACKING
 
     def ratio_cell(self) -> str:
         if not self.ratios:

@@ -61,7 +61,7 @@ class Bench:
     def through(
         self, proxy: Proxy, load: Load, requests: int, slices: int, cpus: list[int] | None = None
     ) -> Iterator[Runner]:
-        slices, size = self.cut(load, requests, slices)
+        slices, size = self.cut(load, requests * proxy.share, slices)
         connections = 200 + (2 * slices * size if load.holds else 0)
         with self.stage.scratch() as folder:
             origin_port = load.origin_port(self.origins)
@@ -81,7 +81,7 @@ class Bench:
             yield Runner(client, load, entrance, 0, *self.cut(load, requests, slices))
 
     def take_turns(self, runners: Sequence[Runner]) -> None:
-        for turn in range(max(runner.slices for runner in runners)):
+        for turn in range(max((runner.slices for runner in runners), default=0)):
             due = [runner for runner in runners if turn < runner.slices]
             for runner in self.order.sample(due, len(due)):
                 accepted = self.origins.connections_accepted()
