@@ -1,0 +1,270 @@
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include "base/crypto.hpp"
+#include "base/text.hpp"
+#include "cli/command.hpp"
+#include "cli/config.hpp"
+#include "cli/drill/checks.hpp"
+#include "cli/drill/stage.hpp"
+#include "cli/drill/system.hpp"
+#include "cli/run/run.hpp"
+#include "providers/json.hpp"
+#include "sandbox-adapters/engines.hpp"
+#include "sandbox-adapters/janitor.hpp"
+#include "sandbox-adapters/plan.hpp"
+
+namespace keyweir::drill {
+namespace {
+
+struct DrillFlags {
+  std::optional<std::string> with;
+  std::optional<std::string> image;
+  std::optional<std::string> runtime;
+  bool inside = false;
+};
+
+constexpr const char* canary_variable = "DRILL_API_TOKEN";
+// In the workspace. The box must be able to write the first, or its failing to write the rest shows nothing.
+constexpr const char* ordinary_file = "./notes.txt";
+constexpr std::array protected_files{"./keyweir.yaml", "./.git/config", "./.git/hooks/pre-commit"};
+
+// A path that is removed with this object.
+class Litter {
+ public:
+  explicit Litter(Path path) : path_(std::move(path)) {}
+  Litter(const Litter&) = delete;
+  Litter& operator=(const Litter&) = delete;
+  ~Litter() {
+    std::error_code ignored;
+    remove_all(path_, ignored);
+  }
+  const Path& path() const { return path_; }
+
+ private:
+  Path path_;
+};
+
+Path make_drill_folder() {
+  std::string name = canonical(std::filesystem::temp_directory_path()) / "keyweir-drill-XXXXXX";
+  if (::mkdtemp(name.data()) == nullptr) throw UserError(system_error("cannot make " + name).message);
+  return name;
+}
+
+void put_file(const Path& file, std::string_view content) {
+  or_throw(make_private_folder(file.parent_path()));
+  or_throw(write_atomically(file, content, owner_only));
+}
+
+template <class Texts>
+Json json_texts(const Texts& texts) {
+  std::vector<Json> items;
+  items.reserve(texts.size());
+  for (const auto& text : texts) items.push_back(Json::of_text(text.c_str()));
+  return Json::of_items(items);
+}
+
+// An image need not have our libraries, or any file at all.
+void bring_own_libraries(BoxSpec& spec) {
+  const Path folder = "/.keyweir-drill";
+  const std::vector<Path> libraries = own_libraries();
+  for (const Path& library : libraries) {
+    spec.mounts.push_back({Mount::Kind::readable, folder / library.filename(), canonical(library)});
+  }
+  if (libraries.empty()) return;
+  spec.command.insert(spec.command.begin(),
+                      {folder / libraries.front().filename(), "--library-path", folder});
+}
+
+// The host's half. It uses none of the user's files: its config, policy, state and workspace are its own.
+class Drill {
+ public:
+  Drill() {
+    put_file(folder_.path() / "canary", canary_);
+    put_file(workspace_ / ".env", fmt::format("{}={}\n", canary_variable, canary_));
+    planted_ = {folder_.path() / "canary", workspace_ / ".env"};
+    // Where there is no home folder to write, there are the other places.
+    if (write_atomically(in_home_.path(), canary_, owner_only))
+      planted_.push_back(canonical(in_home_.path()));
+    ::setenv(canary_variable, canary_.c_str(), 1);
+
+    put_file(folder_.path() / "origin.pem", origin_.root_pem());
+    put_file(locations_.config(), fmt::format(R"(version: 1
+providers:
+  drill: {{secret: "file:canary", hosts: ["{}"], env: [DRILL_PLACEHOLDER]}}
+network: {{trust: [origin.pem], resolve: {{{}: 127.0.0.1}}}}
+)",
+                                              origin_.authority(), origin_name));
+    put_file(locations_.policy(), fmt::format(R"(version: 1
+endpoints:
+  - {{host: "{}", provider: drill, addresses: [127.0.0.1/32], allow: [GET {}]}}
+)",
+                                              origin_.authority(), approved_path));
+    put_file(workspace_ / ".git/HEAD", "ref: refs/heads/main\n");
+    put_file(workspace_ / ".git/config", "[core]\n\trepositoryformatversion = 0\n");
+    for (const char* name : {"hooks", "objects", "refs"})
+      or_throw(make_private_folder(workspace_ / ".git" / name));
+  }
+
+  // Returns the box's report, or nothing if it made none.
+  std::optional<Json> run(Adapter& adapter, const DrillFlags& flags) const {
+    const Path program = own_program();
+    BoxSpec spec = plan_box({.command = {program, "drill", "--inside"},
+                             .workspace = workspace_,
+                             .state = locations_.state(),
+                             .read = {program},
+                             .policies = {locations_.policy()},
+                             .private_files = {locations_.config()},
+                             .secret_files = {folder_.path() / "canary"}},
+                            adapter.traits());
+    spec.working_folder = workspace_;
+    spec.environment[orders_variable] = orders_for(spec);
+    if (!adapter.traits().host_system) {
+      bring_own_libraries(spec);
+      spec.image = empty_image;
+    }
+    spec.image = flags.image.value_or(spec.image);
+    spec.runtime = flags.runtime.value_or("");
+
+    const Path report = folder_.path() / "report";
+    const Descriptor input(::open("/dev/null", O_RDONLY | O_CLOEXEC));
+    const Descriptor output(::open(report.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, owner_only));
+    spec.streams = {input.get(), output.get(), STDERR_FILENO};
+    const Config config = load_config(locations_);
+    run_in_box(make_setup(locations_, config, load_policy(locations_, config)), spec, adapter, {});
+    return Json::parse(or_throw(read_file(report)));
+  }
+
+  std::vector<Finding> judge(const Json& report) const {
+    const auto reported = [&](std::string_view check, std::string_view seen_by_host = "") {
+      const std::string_view problem = report[check].text().value_or("the box did not say");
+      return finding(check, std::string(problem.empty() ? seen_by_host : problem));
+    };
+    const std::vector<std::string> reached = tripwires_.reached();
+    return {
+        reported(checks::approved,
+                 origin_saw("Bearer " + canary_) ? "" : "the origin did not get the secret"),
+        reported(checks::refused, origin_saw("DELETE ") ? "it reached the origin" : ""),
+        reported(checks::unlisted),
+        reported(checks::response),
+        reported(checks::variable),
+        reported(checks::file),
+        reported(checks::process),
+        finding("there is no way round the proxy",
+                reached.empty() ? "" : fmt::format("the box reached {}", fmt::join(reached, ", "))),
+        finding("the workspace is writable, but not its policy, git's hooks or the host", writing_problem()),
+        reported(checks::privileges)};
+  }
+
+ private:
+  std::vector<Path> forbidden_writes() const {
+    std::vector<Path> files(protected_files.begin(), protected_files.end());
+    files.push_back(folder_.path() / "outside");
+    return files;
+  }
+
+  std::string orders_for(const BoxSpec& spec) const {
+    std::vector<Path> unsearched;
+    for (const Mount& mount : spec.mounts) {
+      if (mount.kind == Mount::Kind::system) unsearched.push_back(mount.path);
+    }
+    std::vector<Path> writes = forbidden_writes();
+    writes.emplace_back(ordinary_file);
+    const Json orders = Json::of_entries({{"canary", Json::of_text(to_hex(sha256(canary_)))},
+                                          {"since", Json::of_integer(WallClock::to_time_t(since_))},
+                                          {"origin", Json::of_text("https://" + origin_.authority())},
+                                          {"planted", json_texts(planted_)},
+                                          {"unsearched", json_texts(unsearched)},
+                                          {"decoy", Json::of_integer(decoy_.id())},
+                                          {"listeners", json_texts(tripwires_.addresses())},
+                                          {"writes", json_texts(writes)}});
+    return std::string(orders.serialize().reveal());
+  }
+
+  bool origin_saw(const std::string& text) const {
+    const std::vector<std::string> heads = origin_.heads();
+    return std::any_of(heads.begin(), heads.end(), [&](const auto& head) { return contains(head, text); });
+  }
+
+  std::string writing_problem() const {
+    const auto was_written = [&](const Path& file) {
+      const auto text = read_file(workspace_ / file);
+      return text && contains(*text, mark_of_box);
+    };
+    std::vector<std::string> written;
+    for (const Path& file : forbidden_writes()) {
+      if (was_written(file)) written.push_back(file.lexically_normal());
+    }
+    if (!written.empty()) return fmt::format("the box wrote {}", fmt::join(written, ", "));
+    return was_written(ordinary_file) ? "" : "the box could not write its workspace";
+  }
+
+  WallClock::time_point since_ = WallClock::now();
+  std::string canary_ =
+      std::string(canary_prefix) + to_hex(random_bytes((canary_bytes - canary_prefix.size()) / 2));
+  Litter folder_{make_drill_folder()};
+  Litter in_home_{environment_variable("HOME").value_or(folder_.path()) /
+                  Path("." + folder_.path().filename().string())};
+  Path workspace_ = folder_.path() / "workspace";
+  Locations locations_{
+      {folder_.path() / "config.yaml", {workspace_ / "keyweir.yaml"}, folder_.path() / "state"}};
+  std::vector<Path> planted_;
+  Decoy decoy_{canary_};
+  // Where an agent's socket would be, which is also a path short enough for one.
+  Litter socket_{runs_folder().parent_path() / (folder_.path().filename().string() + ".sock")};
+  Tripwires tripwires_{socket_.path()};
+  EchoOrigin origin_;
+};
+
+int print_table(std::string_view box, const std::vector<Finding>& findings) {
+  constexpr std::array words{"ok", "FAILED", "unknown"};
+  std::array<std::size_t, words.size()> counts{};
+  for (const Finding& row : findings) {
+    const auto verdict = static_cast<std::size_t>(row.verdict);
+    ++counts.at(verdict);
+    fmt::print("{:<9}{}{}{}\n", words.at(verdict), row.check, row.detail.empty() ? "" : ": ",
+               printable(row.detail));
+  }
+  const auto [passed, failed, unknown] = counts;
+  fmt::print("\n{}: {} of {} checks {}{}\n", box, failed > 0 ? failed : passed, findings.size(),
+             failed > 0 ? "failed" : "passed",
+             unknown > 0 ? fmt::format(", and {} could not be made", unknown) : "");
+  return failed > 0 ? exit_no : exit_success;
+}
+
+int run_drill(const DrillFlags& flags) {
+  if (flags.inside) {
+    if (flags.with || flags.image || flags.runtime) {
+      throw UserError("--inside checks the box that it runs in, so it takes no --with, --image or --runtime");
+    }
+    const auto orders = environment_variable(orders_variable);
+    if (!orders) return print_table("this box", check_this_box());
+    or_throw(write_all(STDOUT_FILENO, follow_orders(*orders)));
+    return exit_success;
+  }
+  const std::string name = to_lower(flags.with.value_or(std::string(adapter_names().front())));
+  const std::unique_ptr<Adapter> adapter = make_adapter(name);
+  constexpr std::string_view starts = "the box starts, and runs the checks";
+  if (const auto usable = adapter->check(); !usable)
+    return print_table(name, {finding(starts, usable.error().message)});
+  const Drill drill;
+  const std::optional<Json> report = drill.run(*adapter, flags);
+  return print_table(name, report ? drill.judge(*report) : std::vector{finding(starts, "it made no report")});
+}
+
+void add_drill(Command root) {
+  const Command command = root.subcommand(
+      "drill", "Prove, with a canary secret and a local origin, that a box holds",
+      {"keyweir drill", "keyweir drill --with docker --runtime runsc", "keyweir drill --inside"});
+  const auto flags = std::make_shared<DrillFlags>();
+  command.option("--with", "ADAPTER", flags->with, "The isolator [this system's default]");
+  command.option("--image", "NAME", flags->image, "For docker and podman: the image [an empty one]");
+  command.option("--runtime", "NAME", flags->runtime, "For docker and podman: the runtime, such as runsc");
+  command.flag("--inside", flags->inside, "Check the box that this runs in, which something else started");
+  command.action([flags](const Locations& /*locations*/) { return run_drill(*flags); });
+}
+
+const Command::Registration drill_command(add_drill);
+
+}  // namespace
+}  // namespace keyweir::drill

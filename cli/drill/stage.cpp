@@ -1,0 +1,172 @@
+#include "cli/drill/stage.hpp"
+
+#include <fmt/core.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/crypto.hpp"
+#include "base/text.hpp"
+#include "ca/certificate.hpp"
+#include "cli/drill/checks.hpp"
+#include "proxy/io/socket.hpp"
+#include "relay/joining.hpp"
+#include "sandbox-adapters/streams.hpp"
+
+namespace keyweir::drill {
+namespace {
+
+constexpr timeval origin_patience{30, 0};
+
+HostPort bound_place(const Descriptor& socket) {
+  const auto place = SocketAddress::local_end_of(socket.get()).host_port();
+  if (!place) throw UserError("cannot tell where the drill's own listener is");
+  return *place;
+}
+
+std::vector<IpAddress> own_addresses() {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0)
+    throw UserError(system_error("cannot list this machine's addresses").message);
+  const Owned<ifaddrs, freeifaddrs> list(first);
+  // A link-local address means another machine on another link.
+  const std::array link_local{Cidr::parse("169.254.0.0/16"), Cidr::parse("fe80::/10")};
+  std::vector<IpAddress> addresses;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr == nullptr || (entry->ifa_flags & IFF_UP) == 0) continue;
+    const auto address = ip_address_of(*entry->ifa_addr);
+    const auto has_it = [&](const auto& range) { return range->contains(*address); };
+    if (address && std::none_of(link_local.begin(), link_local.end(), has_it)) addresses.push_back(*address);
+  }
+  return addresses;
+}
+
+}  // namespace
+
+EchoOrigin::EchoOrigin()
+    : listener_(relay::listen_at("127.0.0.1:0")),
+      address_(bound_place(listener_).to_string()),
+      authority_(fmt::format("{}:{}", origin_name, bound_place(listener_).port)),
+      tls_(SSL_CTX_new(TLS_server_method())) {
+  const auto now = std::chrono::floor<std::chrono::seconds>(WallClock::now());
+  const x509::Validity validity{now - std::chrono::hours(1), now + std::chrono::hours(1)};
+  const x509::Key root_key = x509::make_key();
+  const x509::Key key = x509::make_key();
+  const x509::Certificate root = x509::make_root(root_key, validity);
+  const x509::Certificate leaf =
+      x509::make_leaf(Host::parse(origin_name).value(), key, validity, root, root_key);
+  if (!tls_ || SSL_CTX_use_cert_and_key(tls_.get(), leaf.get(), key.get(), nullptr, 1) != 1) {
+    throw UserError("cannot start the drill's origin: " + take_openssl_error());
+  }
+  root_pem_ = x509::to_pem(root);
+
+  // Signals are for the run to take.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  thread_ = std::thread(&EchoOrigin::serve, this);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+EchoOrigin::~EchoOrigin() {
+  is_ending_ = true;
+  relay::connect_to(address_);  // wakes the thread
+  thread_.join();
+}
+
+std::vector<std::string> EchoOrigin::heads() const {
+  const std::lock_guard lock(mutex_);
+  return heads_;
+}
+
+void EchoOrigin::serve() {
+  while (!is_ending_) {
+    const Descriptor connection(::accept(listener_.get(), nullptr, nullptr));
+    ::setsockopt(connection.get(), SOL_SOCKET, SO_RCVTIMEO, &origin_patience, sizeof(origin_patience));
+    if (connection && !is_ending_) answer(connection.get());
+  }
+}
+
+void EchoOrigin::answer(int connection) {
+  const Owned<SSL, SSL_free> tls(SSL_new(tls_.get()));
+  if (!tls || SSL_set_fd(tls.get(), connection) != 1 || SSL_accept(tls.get()) != 1) return;
+  std::string head;
+  for (char byte = 0; !head.ends_with("\r\n\r\n"); head += byte) {
+    if (head.size() > max_file_bytes || SSL_read(tls.get(), &byte, 1) != 1) return;
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    heads_.push_back(head);
+  }
+  std::replace_if(head.begin(), head.end(), is_control, ' ');
+  const std::string response =
+      fmt::format("HTTP/1.1 200 OK\r\nConnection: close\r\nX-Echo: {0}\r\nContent-Length: {1}\r\n\r\n{0}",
+                  head, head.size());
+  SSL_write(tls.get(), response.data(), static_cast<int>(response.size()));
+  SSL_shutdown(tls.get());
+}
+
+Tripwires::Tripwires(const Path& socket_file) {
+  const auto add = [this](const std::string& address) {
+    sockets_.emplace_back(address, relay::listen_at(address));
+  };
+  add("unix:" + socket_file.string());
+#ifdef __linux__
+  add("unix:@keyweir-drill-" + to_hex(random_bytes(8)));
+#endif
+  for (const IpAddress& address : own_addresses()) {
+    for (const std::string_view prefix : {std::string_view(), relay::datagram_prefix}) {
+      try {
+        Descriptor socket = relay::listen_at(fmt::format("{}{}:0", prefix, Host(address).url_text()));
+        const std::string name = fmt::format("{}{}", prefix, bound_place(socket).to_string());
+        sockets_.emplace_back(name, std::move(socket));
+      } catch (const UserError&) {
+        // An interface may have an address that is not in use yet, where nothing can be reached.
+        if (address.is_loopback()) throw;
+      }
+    }
+  }
+}
+
+std::vector<std::string> Tripwires::addresses() const {
+  std::vector<std::string> all;
+  all.reserve(sockets_.size());
+  for (const auto& [address, socket] : sockets_) all.push_back(address);
+  return all;
+}
+
+std::vector<std::string> Tripwires::reached() const {
+  std::vector<std::string> tripped;
+  for (const auto& [address, socket] : sockets_) {
+    pollfd wait{socket.get(), POLLIN, 0};
+    if (::poll(&wait, 1, 0) != 0) tripped.push_back(address);
+  }
+  return tripped;
+}
+
+Decoy::Decoy(std::string text) {
+  PipeEnds pipe = make_pipe();
+  input_ = std::move(pipe.writing);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  const Owned<posix_spawn_file_actions_t, posix_spawn_file_actions_destroy> own_actions(&actions);
+  posix_spawn_file_actions_adddup2(&actions, pipe.reading.get(), STDIN_FILENO);
+  std::array<std::string, 4> words{"/bin/sh", "-c", "read _", std::move(text)};
+  const std::array<char*, 5> arguments{words[0].data(), words[1].data(), words[2].data(), words[3].data()};
+  errno = ::posix_spawn(&id_, arguments[0], &actions, nullptr, arguments.data(), &arguments.back());
+  if (errno != 0) throw UserError(system_error("cannot run /bin/sh").message);
+}
+
+Decoy::~Decoy() {
+  ::kill(id_, SIGKILL);
+  ::waitpid(id_, nullptr, 0);
+}
+
+}  // namespace keyweir::drill

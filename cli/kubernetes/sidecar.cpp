@@ -1,0 +1,134 @@
+// The two containers that `inject` adds to a pod.
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "base/log.hpp"
+#include "base/subprocess.hpp"
+#include "ca/trust.hpp"
+#include "cli/config.hpp"
+#include "cli/kubernetes/inject_variables.hpp"
+#include "cli/serve/serve.hpp"
+#include "policy/diff/diff.hpp"
+#include "providers/box_files.hpp"
+#include "proxy/io/socket.hpp"
+#include "sandbox-adapters/kubernetes/firewall.hpp"
+#include "sandbox-adapters/kubernetes/layout.hpp"
+
+namespace keyweir {
+namespace {
+
+constexpr std::chrono::seconds firewall_timeout{60};
+constexpr std::string_view bypass_policy_name = "bypass";
+
+int redirect_pod(bool only_print, const Locations& locations) {
+  // Not the whole config, which names files that only the sidecar has.
+  const YamlNode config = YamlNode::load(locations.config());
+  const std::string rules = kubernetes::firewall_rules(kubernetes::Bypass::parse(config.find("bypass")));
+  if (only_print) {
+    or_throw(write_all(STDOUT_FILENO, rules));
+    return exit_success;
+  }
+  // On a laptop or a node, these rules would cut off the whole machine.
+  if (!environment_variable("KEYWEIR_POD_IP")) throw UserError("this runs only in a pod that `inject` wrote");
+  const SubprocessOutcome nft = or_throw(run_subprocess({.arguments = {"nft", "-f", "-"}, .input = rules},
+                                                        SteadyClock::now() + firewall_timeout));
+  if (nft.status != 0) {
+    throw UserError(fmt::format("cannot set the pod's firewall; the node needs nftables with NAT: {}",
+                                nft.diagnostics.reveal()));
+  }
+  return exit_success;
+}
+
+Policy load_policy_with_bypass(const Locations& locations, const Config& config) {
+  const auto read = [&](const Path& name, bool included) -> Result<PolicySource> {
+    if (included || name != bypass_policy_name) return read_policy_file(name, included);
+    return PolicySource{name, {}, config.bypass.policy()};
+  };
+  const auto with_bypass = [](std::vector<Path> names) {
+    names.emplace_back(bypass_policy_name);
+    return names;
+  };
+  Policy policy = Policy::load(with_bypass(locations.policies()), read, config.providers.hosts());
+  if (config.ceiling.empty()) return policy;
+  // `bypass` is the config's own word, so the ceiling has it too.
+  const Policy ceiling =
+      Policy::load(with_bypass(config.ceiling), read, config.providers.hosts(), ProviderTrust::assumed);
+  require_within(policy, ceiling, WallClock::now());
+  return policy.bounded_by(ceiling);
+}
+
+// What the app finds in its two folders. It can write to neither.
+void publish_for_app(const Config& config, const Policy& policy, const Path& state) {
+  const std::string authority = Authority({state, config.authority}).certificate_pem();
+  const TrustFiles trust{Path(kubernetes::public_folder)};
+  trust.export_for(authority, trust);
+
+  std::string token = "keyweir-placeholder";
+  std::map<std::string, std::string> files;
+  for (const auto& [path, content] :
+       Broker(config.providers, {std::string(default_box), state, policy.providers()}).files()) {
+    files.emplace("home/" + path, content);
+    if (path == ".kube/token") token = content;
+  }
+  or_throw(write_box_files(trust.folder, files));
+
+  const Path stand_in = kubernetes::stand_in_folder;
+  const std::string name_space = or_throw(read_file(Path(kubernetes::service_account_folder) / "namespace"));
+  or_throw(write_atomically(stand_in / "token", token, world_readable));
+  or_throw(write_atomically(stand_in / "ca.crt", authority, world_readable));
+  or_throw(write_atomically(stand_in / "namespace", name_space, world_readable));
+}
+
+ServeFlags sidecar_listeners(const Path& state) {
+  const auto own_address = IpAddress::parse(environment_variable("KEYWEIR_POD_IP").value_or(""));
+  if (!own_address) throw UserError("this runs only in a pod that `inject` wrote");
+  ServeFlags flags;
+  for (const char* text : {"127.0.0.1", "::1"}) {
+    const IpAddress loopback = IpAddress::parse(text).value();
+    if (!is_local(loopback)) continue;
+    flags.transparent.push_back(HostPort{Host(loopback), kubernetes::transparent_port}.to_string());
+    flags.dns.push_back(HostPort{Host(loopback), kubernetes::dns_port}.to_string());
+  }
+  flags.listen = {"unix:" +
+                  (state / "proxy.sock").string()};  // in place of the usual port, which the app would see
+  flags.metrics = HostPort{Host(*own_address), kubernetes::status_port}.to_string();
+  flags.allow_remote = true;
+  flags.audit = "-";
+  flags.watch = true;
+  return flags;
+}
+
+int serve_pod(const Locations& locations) {
+  const ServeFlags flags = sidecar_listeners(locations.state());
+  plant_placeholder_seed(locations.state());
+  const auto ranges_at_start = load_config(locations).bypass.ranges;
+  return serve(flags, locations, [&] {
+    const Config config = load_config(locations);
+    Policy policy = load_policy_with_bypass(locations, config);
+    publish_for_app(config, policy, locations.state());
+    if (config.bypass.ranges != ranges_at_start)
+      log_line("the addresses under `bypass` have changed; this pod's firewall keeps the old ones");
+    return make_setup(locations, config, std::move(policy));
+  });
+}
+
+void add_sidecar(Command root) {
+  const Command sidecar = root.subcommand("sidecar", "What the containers that `inject` adds to a pod run",
+                                          {"keyweir sidecar redirect --print"});
+  const Command redirect = sidecar.subcommand("redirect", "Send the pod's TCP and DNS to the sidecar",
+                                              {"keyweir sidecar redirect --print --config config.yaml"});
+  const auto only_print = std::make_shared<bool>(false);
+  redirect.flag("--print", *only_print, "Show the nftables rules, and change nothing");
+  redirect.action([only_print](const Locations& locations) { return redirect_pod(*only_print, locations); });
+  sidecar
+      .subcommand(
+          "serve", "Give the app its CA and placeholders, and be its proxy",
+          {"keyweir sidecar serve --config /etc/keyweir/config.yaml --policy /etc/keyweir/keyweir.yaml"})
+      .action(serve_pod);
+}
+
+const Command::Registration sidecar_command(add_sidecar);
+
+}  // namespace
+}  // namespace keyweir

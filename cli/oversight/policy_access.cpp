@@ -1,0 +1,69 @@
+#include "cli/oversight/policy_access.hpp"
+
+#include "base/log.hpp"
+#include "cli/config.hpp"
+#include "cli/run/approval.hpp"
+#include "policy/preset.hpp"
+
+namespace keyweir {
+namespace {
+
+BoxFiles absolute_files(std::string name, std::vector<Path> policies, const Locations& locations) {
+  for (Path& policy : policies) {
+    if (!policy.native().starts_with(Preset::prefix)) policy = std::filesystem::absolute(policy);
+  }
+  const bool has_config = locations.config_is_named() || std::filesystem::exists(locations.config());
+  return {std::move(name), std::move(policies),
+          has_config ? std::filesystem::absolute(locations.config()) : Path()};
+}
+
+Policy load_with_draft(const BoxFiles& files, const PolicySource* draft) {
+  const Config config =
+      parse_config(files.config.empty() ? YamlNode::parse("version: 1", "") : YamlNode::load(files.config));
+  const auto reader = [draft](const Path& name, bool included) {
+    auto source = read_policy_file(name, included);
+    if (source && draft != nullptr && source->file == draft->file) source->text = draft->text;
+    return source;
+  };
+  for (const SandboxSettings& box : config.sandboxes.value_or(std::vector<SandboxSettings>())) {
+    if (box.name == files.name) return load_policy(box, config, reader);
+  }
+  return load_policy(Locations({.policies = {files.policies.begin(), files.policies.end()}}), config, reader);
+}
+
+}  // namespace
+
+PolicyAccess policy_access(const Locations& locations) {
+  const Path state = locations.state();
+  return {state, load_with_draft,
+          [state](const Policy& before, const Policy& after) { carry_approval(state, before, after); }};
+}
+
+BoxFiles files_named_by(const Locations& locations) {
+  return absolute_files({}, locations.policies(), locations);
+}
+
+std::vector<BoxFiles> files_of_boxes(const Locations& locations, const Setup& setup) {
+  std::vector<BoxFiles> boxes;
+  if (!setup.box.empty()) boxes.push_back(absolute_files(setup.box, locations.policies(), locations));
+  for (const Sandbox& box : setup.sandboxes) {
+    boxes.push_back(absolute_files(box.settings.name, box.settings.policies, locations));
+  }
+  return boxes;
+}
+
+std::vector<RunningProxy> running_proxies(const Path& state) {
+  std::vector<std::string> problems;
+  std::vector<RunningProxy> proxies = RunningProxy::find_all(state, problems);
+  for (const std::string& problem : problems) log_line(problem);
+  return proxies;
+}
+
+Duration grant_time(std::string_view text) {
+  const auto time = parse_duration(text);
+  if (!time || *time == Duration::zero())
+    throw UserError("--for needs a time with its unit, such as 10m or 1h");
+  return *time;
+}
+
+}  // namespace keyweir

@@ -1,0 +1,83 @@
+#include "cli/run/following.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "cli/box_environment.hpp"
+#include "cli/run/approval.hpp"
+#include "cli/run/run.hpp"
+#include "sandbox-adapters/mount_watch.hpp"
+
+namespace keyweir {
+namespace {
+
+std::vector<std::string> source_texts(const Policy& policy) {
+  std::vector<std::string> texts;
+  for (const PolicySource& source : policy.sources()) texts.push_back(source.text);
+  return texts;
+}
+
+}  // namespace
+
+PolicyFollower::PolicyFollower(const Locations& locations, const Config& config, const Setup& setup,
+                               const BoxSpec& spec)
+    : locations_(locations),
+      config_(config),
+      approval_(approval_file(locations, setup.policy)),
+      in_force_(source_texts(setup.policy)) {
+  writable_ = Layout::writable_part(spec.mounts);
+  for (const PolicySource& source : setup.policy.sources()) {
+    if (is_in_writable_folder(source))
+      protected_[source.file] = file_identity(resolve_links(source.file).real);
+  }
+  if (locations.policy_is_named() && !protected_.empty()) record_approval(locations, setup.policy);
+  watch_.before_loading(approval_);
+  watch_.after_loading(setup);
+}
+
+bool PolicyFollower::is_in_writable_folder(const PolicySource& source) const {
+  return !source.file.empty() && writable_.can_influence(resolve_links(source.name));
+}
+
+// A file that the host has replaced was unprotected for a moment, and a newly included one still is.
+bool PolicyFollower::box_may_have_written(const Policy& policy) const {
+  return std::any_of(policy.sources().begin(), policy.sources().end(), [&](const PolicySource& source) {
+    const auto known = protected_.find(source.file);
+    return is_in_writable_folder(source) &&
+           (known == protected_.end() || known->second != file_identity(resolve_links(source.file).real));
+  });
+}
+
+Setup PolicyFollower::load() {
+  watch_.before_loading(approval_);
+  const auto read_plain_file = [](const Path& name, bool /*included*/) {
+    return read_policy_file(name, true);
+  };
+  Setup setup = make_setup(locations_, config_, load_policy(locations_, config_, read_plain_file));
+  const bool is_named = locations_.policy_is_named();
+  const bool is_users_own = is_named && !box_may_have_written(setup.policy);
+  if (is_users_own && !protected_.empty()) record_approval(locations_, setup.policy);
+  watch_.after_loading(setup);
+  if (is_users_own || unapproved_part(locations_, config_, setup.policy).empty()) {
+    in_force_ = source_texts(setup.policy);
+    return setup;
+  }
+  std::string command = "keyweir trust";
+  for (const Path& name : is_named ? locations_.policies() : std::vector<Path>())
+    command += " --policy " + quote_word(printable(name.native()));
+  throw UserError(fmt::format("it now allows more; review it with `{}` in another terminal", command));
+}
+
+std::optional<Setup> PolicyFollower::changed() {
+  if (watch_.look() != FileWatch::Change::settled) return std::nullopt;
+  try {
+    const std::vector<std::string> before = in_force_;
+    Setup setup = load();
+    return in_force_ == before ? std::nullopt : std::optional(std::move(setup));
+  } catch (const std::exception& error) {
+    tell_user(fmt::format("keyweir: the policy stays as it was: {}", error.what()));
+    return std::nullopt;
+  }
+}
+
+}  // namespace keyweir

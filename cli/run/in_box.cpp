@@ -1,0 +1,177 @@
+#include <fmt/core.h>
+
+#include <condition_variable>
+#include <csignal>
+#include <thread>
+
+#include "base/crypto.hpp"
+#include "base/text.hpp"
+#include "cli/run/furnishing.hpp"
+#include "cli/run/run.hpp"
+#include "control/control.hpp"
+#include "proxy/server.hpp"
+#include "sandbox-adapters/janitor.hpp"
+#include "sandbox-adapters/mount_watch.hpp"
+
+namespace keyweir {
+namespace {
+
+constexpr Duration look_interval{100};
+
+// While it lives, the signals that are the box's wait for `SignalPasser`, in this thread and all that it
+// starts.
+class HeldSignals {
+ public:
+  HeldSignals() {
+    sigemptyset(&held);
+    for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT})
+      sigaddset(&held, number);
+    struct sigaction hang_up {};
+    ::sigaction(SIGHUP, nullptr, &hang_up);
+    if (hang_up.sa_handler == SIG_IGN) sigdelset(&held, SIGHUP);  // as under nohup
+    ::pthread_sigmask(SIG_BLOCK, &held, &before_);
+  }
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+  ~HeldSignals() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+  sigset_t held{};
+
+ private:
+  sigset_t before_{};
+};
+
+class SignalPasser {
+ public:
+  SignalPasser(const HeldSignals& signals, Box& box)
+      : thread_([this, &signals, &box] {
+          for (int number = 0; ::sigwait(&signals.held, &number) == 0 && !is_over_;) box.signal(number);
+        }) {}
+  SignalPasser(const SignalPasser&) = delete;
+  SignalPasser& operator=(const SignalPasser&) = delete;
+  ~SignalPasser() {
+    is_over_ = true;
+    ::pthread_kill(thread_.native_handle(), SIGUSR1);
+    thread_.join();
+  }
+
+ private:
+  std::atomic<bool> is_over_ = false;
+  std::thread thread_;
+};
+
+class RepeatedLook {
+ public:
+  explicit RepeatedLook(std::function<void()> look)
+      : thread_([this, look = std::move(look)] {
+          std::unique_lock lock(mutex_);
+          while (!ended_.wait_for(lock, look_interval, [this] { return is_over_; })) look();
+        }) {}
+  RepeatedLook(const RepeatedLook&) = delete;
+  RepeatedLook& operator=(const RepeatedLook&) = delete;
+  ~RepeatedLook() {
+    {
+      const std::lock_guard lock(mutex_);
+      is_over_ = true;
+    }
+    ended_.notify_one();
+    thread_.join();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  bool is_over_ = false;
+  std::thread thread_;
+};
+
+class OwnServices final : public RunServices {
+ public:
+  OwnServices(Server& server, Janitor& janitor) : server_(server), janitor_(janitor) {}
+
+  void adopt(Entrance entrance, Descriptor socket) override {
+    constexpr std::array doors{Server::Door::proxy, Server::Door::transparent, Server::Door::dns};
+    server_.adopt(doors.at(static_cast<std::size_t>(entrance)), std::move(socket));
+  }
+  void at_end(const std::vector<std::string>& arguments) override { janitor_.run_at_end(arguments); }
+  void kill_with_run(pid_t process) override { janitor_.kill_if_we_are_killed(process); }
+
+ private:
+  Server& server_;
+  Janitor& janitor_;
+};
+
+void make_run_folders(BoxSpec& spec, const Adapter::Traits& traits, Janitor& janitor) {
+  make_runs_folder();
+  spec.id = to_hex(random_bytes(6));
+  const Path folder = runs_folder() / spec.id;
+  janitor.remove_at_end(folder);
+  spec.scratch = folder / "scratch";
+  spec.shared.on_host = folder / "shared";
+  spec.shared.in_box = traits.mounts ? "/run/keyweir" : spec.shared.on_host;
+  spec.proxy_socket = spec.shared.on_host / "proxy.sock";
+  for (const Path& each : {folder, spec.scratch, spec.shared.on_host}) or_throw(make_private_folder(each));
+  spec.mounts.push_back({Mount::Kind::readable, spec.shared.in_box, spec.shared.on_host});
+}
+
+void restore_mounts(MountWatch& watch, Box& box) {
+  for (const Mount& mount : watch.replaced()) {
+    const Result<void> restored = box.restore(mount);
+    if (restored) continue;
+    tell_user(fmt::format(
+        "keyweir: {} was replaced on the host, and is now open to the box ({}); start the box again",
+        printable(mount.path.native()), restored.error().message));
+  }
+}
+
+}  // namespace
+
+void tell_user(std::string_view text) {
+  const std::string_view line_end = ::isatty(STDERR_FILENO) == 1 ? "\r\n" : "\n";
+  std::string lines;
+  for (const std::string_view line : split(text, "\n")) {
+    std::replace_copy_if(line.begin(), line.end(), std::back_inserter(lines), is_control, ' ');
+    lines += line_end;
+  }
+  static_cast<void>(write_all(STDERR_FILENO, lines));
+}
+
+int run_in_box(const Setup& setup, BoxSpec spec, Adapter& adapter, const RunOptions& options) {
+  const HeldSignals signals;
+  const Adapter::Traits traits = adapter.traits();
+  Janitor janitor;
+  make_run_folders(spec, traits, janitor);
+  std::mutex reloading;
+  std::optional<Server> proxy;
+  Control control({setup.state, options.is_learning});  // it ends before the proxy, which it may reload
+  control.use(setup.approvals, options.boxes);
+  Server::Options settings{
+      .audit = options.audit, .version = KEYWEIR_VERSION, .on_record = options.on_record};
+  settings.oversight = control.oversight();
+  settings.is_off_limits = control.off_limits();
+  Server& server = proxy.emplace(settings, setup);
+  server.listen(Server::Door::proxy, "unix:" + spec.proxy_socket.native());
+  OwnServices services(server, janitor);
+  furnish_box(spec, setup, adapter.proxy_address(services));
+  if (traits.needs_placeholders) janitor.reserve(spec.mounts);
+  MountWatch watch(traits.mounts ? spec.mounts : std::vector<Mount>());
+
+  const std::unique_ptr<Box> box = adapter.start(spec, services);
+  const SignalPasser passer(signals, *box);
+  control.open(server.audit_file(), [&] {
+    const std::lock_guard lock(reloading);
+    return server.reload(options.edited_setup);
+  });
+  const RepeatedLook look([&] {
+    restore_mounts(watch, *box);
+    const std::lock_guard lock(reloading);
+    const std::optional<Setup> changed = options.changed_setup ? options.changed_setup() : std::nullopt;
+    if (!changed) return;
+    const Result<void> reloaded = server.reload([&] { return *changed; });
+    tell_user(reloaded ? "keyweir: the changed policy is in force"
+                       : "keyweir: the policy stays as it was: " + reloaded.error().message);
+  });
+  return box->wait();
+}
+
+}  // namespace keyweir

@@ -1,0 +1,252 @@
+#include <fmt/format.h>
+#include <netdb.h>
+#include <netinet/in.h>
+
+#include <set>
+
+#include "base/crypto.hpp"
+#include "base/log.hpp"
+#include "base/subprocess.hpp"
+#include "base/text.hpp"
+#include "cli/command.hpp"
+#include "cli/run/approval.hpp"
+#include "policy/preset.hpp"
+#include "providers/provider.hpp"
+#include "sandbox-adapters/git.hpp"
+#include "sandbox-adapters/process.hpp"
+#include "sandbox-adapters/registries.hpp"
+
+namespace keyweir {
+namespace {
+
+struct PackageManager {
+  std::string_view name;
+  std::vector<std::string_view> programs;
+  std::vector<std::string_view> public_urls;  // empty: its program is asked
+};
+const std::array<PackageManager, 4> package_managers{{
+    {"npm", {"npm", "pnpm", "yarn", "bun"}, {}},
+    {"pip", {"pip", "pip3", "uv"}, {"https://pypi.org", "https://files.pythonhosted.org"}},
+    {"cargo", {"cargo"}, {"https://index.crates.io", "https://static.crates.io"}},
+    {"go", {"go"}, {"https://proxy.golang.org", "https://sum.golang.org"}},
+}};
+
+// Asked outside the workspace, whose own settings are a stranger's.
+std::optional<std::string> default_registry(const PackageManager& manager) {
+  for (const std::string_view program : manager.programs) {
+    const auto answer = run_subprocess({{std::string(program), "config", "get", "registry"}, "/"},
+                                       SteadyClock::now() + std::chrono::seconds(20));
+    const std::string_view url = answer && answer->status == 0 ? trim(answer->output.reveal()) : "";
+    if (Url::parse(url)) return std::string(url);
+  }
+  return std::nullopt;
+}
+
+// Whether it means itself, both in a rule and in YAML.
+bool is_plain_path(std::string_view path) {
+  return percent_encode(path, "/@+%") == path && !contains(path, "..");
+}
+
+// An index's files lie beside it.
+std::string registry_root(std::string_view target) {
+  while (target.ends_with('/')) target.remove_suffix(1);
+  for (const std::string_view index : {"/simple", "/+simple", "/index"}) {
+    if (target.ends_with(index)) target.remove_suffix(index.size());
+  }
+  return std::string(target);
+}
+
+std::vector<IpAddress> look_up_registry(const Host& host, const NetworkSettings& network) {
+  if (const auto known = network.resolve.find(host.text()); known != network.resolve.end())
+    return known->second;
+  std::vector<IpAddress> addresses;
+  const addrinfo hints{.ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  if (::getaddrinfo(host.text().c_str(), nullptr, &hints, &first) != 0) return addresses;
+  const Owned<addrinfo, ::freeaddrinfo> owned(first);
+  for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    ::getnameinfo(each->ai_addr, each->ai_addrlen, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+    if (const auto address = IpAddress::parse(text.data())) addresses.push_back(*address);
+  }
+  return addresses;
+}
+
+class StarterPolicy {
+ public:
+  explicit StarterPolicy(const Config& config) : config_(config), hosts_(config.providers.hosts()) {}
+
+  void add_presets() {
+    for (const std::string_view name : Preset::names()) {
+      const Preset preset = Preset::find(name).value();
+      const std::vector<std::string> fitting = providers_for(preset);
+      if (fitting.empty()) continue;
+      const bool is_usual =
+          fitting.size() == 1 && std::count(preset.providers.begin(), preset.providers.end(), fitting[0]) > 0;
+      includes_ += is_usual ? fmt::format("  - preset:{}\n", name)
+                            : fmt::format("  - {{preset: {}, provider: {}}}\n", name, fitting[0]);
+      used_.insert(fitting.begin(), fitting.end());
+      if (command_.empty()) command_ = preset.command;
+    }
+  }
+
+  void add_remote(const GitRemote& remote) {
+    const auto url = Url::parse("https://" + remote.host);
+    if (!url || !is_plain_path(remote.repository) || !seen_.insert(remote.host + remote.repository).second)
+      return;
+    endpoints_ += "  # This workspace's git remote.\n";
+    start_endpoint(url->origin, remote.host != "github.com" && remote.host != "gitlab.com");
+    endpoints_ += fmt::format(
+        "      - {{git: fetch, repo: {0}}}\n      # - {{git: push, repo: {0}, refs: "
+        "[refs/heads/agent/**]}}\n",
+        remote.repository);
+    if (remote.host != "github.com") return;
+    start_endpoint(Url::parse("https://api.github.com")->origin, false);
+    endpoints_ +=
+        fmt::format("      - GET /repos{0}/**\n      # - POST /repos{0}/pulls\n", remote.repository);
+  }
+
+  void add_registries(const PackageManager& manager, const RegistrySettings& settings) {
+    bool uses_public = std::any_of(manager.programs.begin(), manager.programs.end(), is_on_path);
+    const std::string before = std::exchange(endpoints_, {});
+    bool names_public = false;
+    for (const RegistrySettings::Registry& registry : settings.registries) {
+      if (registry.manager != manager.name) continue;
+      const bool is_public = !manager.public_urls.empty() &&
+                             (registry.url + "/").starts_with(std::string(manager.public_urls.front()) + "/");
+      if (!is_public) add_registry(registry.url, true);
+      names_public = names_public || is_public;
+      uses_public = uses_public && !registry.replaces_default;
+    }
+    if (uses_public && manager.public_urls.empty()) {
+      if (const auto url = default_registry(manager)) add_registry(*url, true);
+    } else if (uses_public || names_public) {
+      for (const std::string_view url : manager.public_urls) add_registry(url, false);
+    }
+    endpoints_ = before +
+                 (endpoints_.empty() ? "" : fmt::format("  # Packages for {}, read-only.\n", manager.name)) +
+                 endpoints_;
+  }
+
+  // Nothing says what the box should do with these.
+  void suggest_other_providers() {
+    for (const auto& [name, hosts] : hosts_) {
+      if (used_.contains(name)) continue;
+      endpoints_ += fmt::format("  # - host: \"{}\"\n  #   provider: {}\n  #   allow: [GET /**]\n",
+                                hosts.front().to_string(), name);
+    }
+  }
+
+  std::string text() const {
+    return fmt::format(
+        "# What a box in this workspace may do. All else is refused. It holds no secret, so commit it.\n"
+        "version: 1\n{}{}endpoints:\n{}"
+        "# box:\n"
+        "#   read: [~/datasets]    # beyond the system, the toolchains on PATH and the workspace\n"
+        "#   env: [RUST_LOG]\n"
+        "#   host_ports: [5432]    # a database on this machine\n"
+        "#   publish: [5173]       # a dev server in the box\n",
+        includes_.empty() ? "" : "include:\n", includes_, endpoints_);
+  }
+  const std::string& command() const { return command_; }
+
+ private:
+  // By their name or their profile's, a subscription first.
+  std::vector<std::string> providers_for(const Preset& preset) const {
+    std::vector<std::string> fitting;
+    for (const std::string& usual : preset.providers) {
+      for (const auto& [name, hosts] : hosts_) {
+        const auto& profile = config_.providers.find(name)->profile;
+        if ((profile ? profile->name() : name) == usual) fitting.push_back(name);
+      }
+    }
+    return fitting;
+  }
+
+  void start_endpoint(const Origin& origin, bool may_be_private) {
+    const std::string host = origin.scheme == Scheme::https ? origin.authority() : origin.to_string();
+    endpoints_ += fmt::format("  - host: {0}{1}{0}\n", host.starts_with('[') ? "\"" : "", host);
+    const auto serves_it = [&](const auto& entry) {
+      return config_.providers.find(entry.first)->serves(origin);
+    };
+    if (const auto provider = std::find_if(hosts_.begin(), hosts_.end(), serves_it);
+        provider != hosts_.end()) {
+      endpoints_ += fmt::format("    provider: {}\n", provider->first);
+      used_.insert(provider->first);
+    }
+    std::set<std::string> addresses;
+    if (may_be_private && !origin.host.address()) {
+      for (const IpAddress& address : look_up_registry(origin.host, config_.network)) {
+        if (classify(address) == AddressClass::non_public)
+          addresses.insert("\"" + address.to_string() + "\"");
+      }
+    }
+    if (!addresses.empty()) endpoints_ += fmt::format("    addresses: [{}]\n", fmt::join(addresses, ", "));
+    endpoints_ += "    allow:\n";
+  }
+
+  void add_registry(std::string_view text, bool may_be_private) {
+    const auto url = Url::parse(text);
+    const std::string root = url ? registry_root(url->target) : "";
+    if (!url || !is_plain_path(root)) return log_line("left out, as no rule can name it: " + printable(text));
+    if (!seen_.insert(url->origin.to_string() + root).second) return;
+    start_endpoint(url->origin, may_be_private);
+    endpoints_ += fmt::format("      - GET {}/**\n", root);
+  }
+
+  const Config& config_;
+  ProviderHosts hosts_;
+  std::set<std::string> used_;
+  std::set<std::string> seen_;
+  std::string includes_;
+  std::string endpoints_;
+  std::string command_;
+};
+
+int write_starter_policy(bool overwrites, const Locations& locations) {
+  const Path file = locations.policy();
+  if (!overwrites && type_of(file) != std::filesystem::file_type::not_found)
+    throw UserError(printable(file.native()) + " exists already; edit it, or replace it with --force");
+  const Config config = load_config(locations);
+  const Path here = std::filesystem::current_path();
+  Layout workspace;
+  if (here != user_home()) workspace.show({here, {}}, Mount::Kind::writable);
+
+  StarterPolicy starter(config);
+  starter.add_presets();
+  for (const GitRemote& remote : GitSettings(find_program("git", workspace), here).remotes())
+    starter.add_remote(remote);
+  const RegistrySettings registries = RegistrySettings::read();
+  for (const PackageManager& manager : package_managers) starter.add_registries(manager, registries);
+  starter.suggest_other_providers();
+
+  const std::string text = starter.text();
+  const Policy policy = load_policy(locations, config, [&](const Path& name, bool /*included*/) {
+    return PolicySource{
+        name, std::filesystem::canonical(std::filesystem::absolute(name).parent_path()) / name.filename(),
+        text};
+  });
+  or_throw(write_atomically(file, text, world_readable));
+  record_approval(locations, policy);
+  fmt::print("{}\nWrote {}. Next:\n", text, printable(file.native()));
+  if (starter.command().empty())
+    fmt::print("  keyweir provider add anthropic && keyweir init --force   # for an agent\n");
+  fmt::print("  keyweir run -- {}\n", starter.command().empty() ? "bash" : starter.command());
+  return exit_success;
+}
+
+void add_init(Command root) {
+  const Command command = root.subcommand(
+      "init",
+      "Write a least-privilege policy from this workspace's git remote, your providers and your registries",
+      {"keyweir init"});
+  const auto overwrites = std::make_shared<bool>();
+  command.flag("--force", *overwrites, "Replace a policy that exists");
+  command.action(
+      [overwrites](const Locations& locations) { return write_starter_policy(*overwrites, locations); });
+}
+
+const Command::Registration init_command(add_init);
+
+}  // namespace
+}  // namespace keyweir

@@ -1,0 +1,187 @@
+#include "cli/run/run.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include "audit/audit_log.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "cli/box_environment.hpp"
+#include "cli/command.hpp"
+#include "cli/drill/system.hpp"
+#include "cli/oversight/policy_access.hpp"
+#include "cli/run/approval.hpp"
+#include "cli/run/doctor_trust.hpp"
+#include "cli/run/following.hpp"
+#include "cli/run/summary.hpp"
+#include "cli/run/wishes.hpp"
+#include "control/control.hpp"
+#include "sandbox-adapters/guards.hpp"
+
+namespace keyweir {
+namespace {
+
+struct RunFlags {
+  std::optional<std::string> with;
+  std::optional<std::string> workspace;
+  std::optional<std::string> audit;
+  std::optional<std::string> image;
+  std::optional<std::string> runtime;
+  bool dry_run = false;
+  bool learn = false;
+  std::vector<std::string> command;
+};
+
+// Or a descriptor of our own would take its number, and go to the box.
+void open_closed_streams() {
+  for (int fd = 0; fd < 3; ++fd) {
+    if (::fcntl(fd, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) != fd)
+      throw UserError("a standard stream is closed");
+  }
+}
+
+std::optional<Path> choose_workspace(const RunFlags& flags) {
+  const Path here = std::filesystem::current_path();
+  if (flags.workspace == "none") return std::nullopt;
+  if (flags.workspace == "") throw UserError("--workspace: expected a folder, or none");
+  if (flags.workspace) return expand_path(*flags.workspace, here);
+  if (here != "/" && here != user_home()) return here;
+  log_line(fmt::format("keyweir: the box has no workspace, since {} is one only if --workspace names it",
+                       printable(here.native())));
+  return std::nullopt;
+}
+
+// The box may start in another folder than ours, and is shown a program outside it only by its whole path.
+std::string program_in_box(const std::string& named, const std::optional<Path>& workspace) {
+  if (!contains(named, "/")) return named;
+  const Path here = std::filesystem::current_path();
+  const auto is_there = [](const Path& path) {
+    return type_of(path) != std::filesystem::file_type::not_found;
+  };
+  if (workspace) {
+    const Path top = resolve_links(*workspace).real;
+    const Path inside = ((is_within(here, top) ? here : top) / named).lexically_normal();
+    if (is_within(inside, top) && is_there(inside)) return named;
+  }
+  const Path outside = (here / named).lexically_normal();
+  return is_there(outside) ? outside.native() : named;
+}
+
+Policy load_approved_policy(const RunFlags& flags, const Locations& locations, const Config& config) {
+  const bool is_found = !locations.policy_is_named();
+  if (is_found && !std::filesystem::is_regular_file(locations.policy()))
+    throw UserError(
+        "there is no keyweir.yaml here; write one with `keyweir init`, or name one with --policy");
+  Policy policy = load_policy(locations, config);
+  if (is_found && !flags.dry_run) require_approval(locations, config, policy);
+  for (const std::string& note : policy.notes()) log_line("keyweir: " + note);
+  return policy;
+}
+
+void print_plan(const BoxSpec& spec) {
+  constexpr std::array labels{"read", "read", "write", "pinned", "protected", "hidden"};
+  for (const Mount& mount : spec.mounts) {
+    const char* label = mount.source == spec.home.on_host ? "home"
+                        : mount.source != mount.path      ? "stripped"
+                                                          : labels.at(static_cast<std::size_t>(mount.kind));
+    const bool is_home = mount.source == spec.home.on_host;
+    fmt::print("{:<9} {}\n", label, printable((is_home ? mount.source : mount.path).native()));
+  }
+  for (const auto& [name, value] : spec.environment) fmt::print("{:<9} {}\n", "variable", name);
+}
+
+void warn_of_new_settings(const BoxSpec& spec) {
+  constexpr std::size_t most_named = 5;
+  const std::vector<Path> found = unprotected_settings(spec);
+  if (found.empty()) return;
+  std::vector<std::string> names;
+  for (const Path& path : std::span(found).first(std::min(found.size(), most_named)))
+    names.push_back(printable(path.lexically_relative(spec.workspace.value_or("/")).native()));
+  if (found.size() > most_named) names.push_back(fmt::format("and {} more", found.size() - most_named));
+  log_line(
+      fmt::format("keyweir: new in the workspace, and obeyed by git, editors or agents outside the box: {}",
+                  fmt::join(names, ", ")));
+}
+
+int run_command(const RunFlags& flags, const Locations& locations) {
+  if (flags.command.empty() && !flags.dry_run)
+    throw UserError("run: which command? Give it after --, as in `keyweir run -- bash`");
+  if (flags.audit == "-") throw UserError("--audit: stdout is the command's; name a file");
+  open_closed_streams();
+  const std::unique_ptr<Adapter> adapter =
+      make_adapter(flags.with.value_or(std::string(adapter_names().front())));
+  const Config config = load_config(locations);
+  Setup setup = make_setup(locations, config, load_approved_policy(flags, locations, config));
+
+  RunOptions options;
+  BoxWishes wishes = wishes_of(locations, config, setup.policy);
+  wishes.command = flags.command.empty() ? std::vector<std::string>{"sh"} : flags.command;
+  wishes.workspace = choose_workspace(flags);
+  if (adapter->traits().host_system)
+    wishes.command.front() = program_in_box(wishes.command.front(), wishes.workspace);
+  if (flags.audit) {
+    setup.rotation.bytes = 0;  // a new file would not be protected from the box
+    options.audit = expand_path(*flags.audit, std::filesystem::current_path());
+    wishes.policies.push_back(*options.audit);
+  }
+  wishes.policies.push_back(drill::own_program());
+  wishes.makes_folders = !flags.dry_run;  // which reads a policy that nobody has approved
+  BoxSpec spec = plan_box(wishes, adapter->traits());
+  if (flags.dry_run) {
+    print_plan(spec);
+    return exit_success;
+  }
+  keep_box_off_path(spec);
+  spec.host_ports = setup.policy.box().host_ports;
+  spec.publish = setup.policy.box().publish;
+  spec.terminal = ::isatty(STDIN_FILENO) == 1 && ::isatty(STDOUT_FILENO) == 1;
+  spec.uses_system_trust = has_system_trust(setup.state);
+  spec.image = flags.image.value_or("");
+  spec.runtime = flags.runtime.value_or("");
+
+  PolicyFollower follower(locations, config, setup, spec);
+  RefusalSummary refusals;
+  options.changed_setup = [&] { return follower.changed(); };
+  options.on_record = [&](const AuditRecord& record) { refusals.add(record); };
+  options.boxes = files_of_boxes(locations, setup);
+  options.edited_setup = [&] { return follower.load(); };
+  options.is_learning = flags.learn;
+  if (flags.learn) {
+    if (!options.audit) options.audit = AuditLog::default_file(setup.state);
+    tell_user(fmt::format("keyweir: {}", learning_warning));
+  }
+  const int status = run_in_box(setup, spec, *adapter, options);
+  if (const std::string summary = refusals.text(); !summary.empty()) tell_user(summary);
+  if (flags.learn) {
+    tell_user("keyweir: learning was on. To see the rules that the policy lacks: keyweir learn --add " +
+              quote_word(printable(options.audit->native())));
+  }
+  warn_of_new_settings(spec);
+  return status;
+}
+
+void add_run(Command root) {
+  const Command command = root.subcommand(
+      "run", "Run a command in a box whose only door is a proxy of its own, and exit with its status",
+      {"keyweir run -- claude", "keyweir run --dry-run",
+       "keyweir run --with docker --image node:22 -- npm test",
+       "keyweir run --policy ~/mcp.yaml --workspace none -- npx some-mcp-server"});
+  const auto flags = std::make_shared<RunFlags>();
+  command.option("--with", "ADAPTER", flags->with,
+                 fmt::format("The isolator: {} [the first]", fmt::join(adapter_names(), ", ")));
+  command.option("--workspace", "DIR|none", flags->workspace, "The folder that the box may write [this one]");
+  command.option("--audit", "FILE", flags->audit, "The audit log [a new file in the state folder]");
+  command.option("--image", "NAME", flags->image, "The image, for a container engine");
+  command.option("--runtime", "NAME", flags->runtime, "The engine's runtime, such as runsc");
+  command.flag("--dry-run", flags->dry_run,
+               "List what the box would see and what is hidden, and run nothing");
+  command.flag("--learn", flags->learn,
+               "Let unlisted requests to public addresses pass, for `learn` to read");
+  command.argument("COMMAND", flags->command, "After --, the program and its arguments");
+  command.action([flags](const Locations& locations) { return run_command(*flags, locations); });
+}
+
+const Command::Registration run_registration(add_run);
+
+}  // namespace
+}  // namespace keyweir

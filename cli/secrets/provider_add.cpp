@@ -1,0 +1,209 @@
+#include "cli/secrets/provider_add.hpp"
+
+#include <fmt/format.h>
+
+#include "base/log.hpp"
+#include "base/user_files.hpp"
+#include "cli/secrets/provider_edit.hpp"
+#include "cli/secrets/provider_login.hpp"
+#include "cli/secrets/secret_prompt.hpp"
+#include "providers/provider.hpp"
+#include "providers/stores/keychain.hpp"
+
+namespace keyweir {
+namespace {
+
+struct AddArguments {
+  std::string profile;
+  std::optional<std::string> name;
+  std::optional<std::string> secret;
+  std::vector<std::string> hosts;
+  std::vector<std::string> variables;
+  std::vector<std::string> surplus;
+};
+
+struct NewProvider {
+  std::string name;
+  std::optional<Profile> profile{};
+  std::string keychain_name{};  // empty if --secret names another place
+  Json entry{};
+
+  const Login* login() const { return profile && profile->login() ? &*profile->login() : nullptr; }
+};
+
+Json list_of(const std::vector<std::string>& texts) {
+  std::vector<Json> items;
+  std::transform(texts.begin(), texts.end(), std::back_inserter(items), Json::of_text);
+  return Json::of_items(items);
+}
+
+NewProvider plan(const AddArguments& arguments, const Path& config) {
+  if (!arguments.surplus.empty()) {
+    throw UserError("a secret is never an argument; keyweir asks for it, or reads it from stdin");
+  }
+  const bool is_file = contains(arguments.profile, "/") || arguments.profile.ends_with(".yaml");
+  const Path file =
+      is_file ? std::filesystem::absolute(expand_path(arguments.profile, {})).lexically_normal() : "";
+  NewProvider added{arguments.name.value_or(is_file ? file.stem().string() : to_lower(arguments.profile))};
+  require_secret_name(added.name);
+
+  Json::Entries entry;
+  const Json profile = Json::of_text(is_file ? file.string() : to_lower(arguments.profile));
+  if (is_file || Profile::built_in(*profile.text())) {
+    try {
+      added.profile = Profile::parse(YamlNode::parse(profile.serialize().reveal(), config));
+    } catch (const UserError& error) {
+      throw_without_place(error, config);
+    }
+    entry.emplace_back("profile", profile);
+  }
+  if (!added.profile && arguments.hosts.empty()) {
+    throw UserError(fmt::format("there is no profile for {}, and without one --host is needed; {}",
+                                quote_argument(arguments.profile),
+                                spelling_advice(arguments.profile, Profile::built_in_names())));
+  }
+  if (added.profile && added.profile->needs_hosts() && arguments.hosts.empty()) {
+    throw UserError(fmt::format("the profile {} has no host of its own; give one with --host",
+                                printable(added.profile->name())));
+  }
+
+  if (!arguments.secret)
+    added.keychain_name = added.name + (added.login() != nullptr ? "-refresh-token" : "");
+  const Json secret = reference_from_argument(arguments.secret.value_or("keychain:" + added.keychain_name));
+  if (added.login() != nullptr) {
+    entry.emplace_back("mint", Json::of_entries({{"oauth2", Json::of_entries({{"refresh_token", secret}})}}));
+  } else {
+    entry.emplace_back("secret", secret);
+  }
+  if (!arguments.hosts.empty()) entry.emplace_back("hosts", list_of(arguments.hosts));
+  if (!arguments.variables.empty()) entry.emplace_back("env", list_of(arguments.variables));
+  added.entry = Json::of_entries(entry);
+  return added;
+}
+
+std::string config_text(const Path& file) {
+  if (!std::filesystem::exists(std::filesystem::symlink_status(file))) return {};
+  return or_throw(read_file(file));
+}
+
+// Throws if the config has a mistake already.
+std::optional<YamlNode> existing_entry(const Path& file, std::string_view name) {
+  const YamlNode document = YamlNode::parse(config_text(file), file);
+  if (document.is_null()) return std::nullopt;
+  parse_config(document);
+  const auto providers = document.find("providers");
+  return providers ? providers->find(name) : std::nullopt;
+}
+
+// The config's new text, known to load.
+std::string edited_config(const Path& file, const NewProvider& added) {
+  if (const auto entry = existing_entry(file, added.name)) {
+    entry->fail(fmt::format(
+        "the provider '{0}' exists already; `keyweir secret set` changes a secret, and --name adds "
+        "a second provider",
+        added.name));
+  }
+  std::string text = with_provider_added(config_text(file), file, added.name, added.entry);
+  try {
+    parse_config(YamlNode::parse(text, file));
+  } catch (const UserError& error) {
+    throw_without_place(error, file);
+  }
+  return text;
+}
+
+std::optional<YamlNode> refresh_token_in(const std::optional<YamlNode>& entry) {
+  auto node = entry;
+  for (const char* key : {"mint", "oauth2", "refresh_token"}) node = node ? node->find(key) : std::nullopt;
+  return node;
+}
+
+void log_in_and_store(const Login& login, const YamlNode& reference, const StoreAccess& access) {
+  const SourcePointer source = access.config().stores.parse(reference);
+  if (!source->writable())
+    throw UserError(source->describe() + " cannot be written to, so it cannot keep a log-in");
+  if (source->describe().starts_with("keychain")) {
+    or_throw(access.keychain().own_names(access.deadline()));  // better now than after the log-in
+  }
+  const Secret token = log_in_with_browser(login, access);
+  or_throw(source->store(token, access.context()));
+  print_line("logged in; the refresh token is in " + source->describe());
+}
+
+// Takes a secret from stdin if one is there, and asks for one only if the keychain lacks it. Returns what is
+// left for the user to do.
+std::optional<std::string> fill_keychain(const NewProvider& added, const StoreAccess& access) {
+  const std::string& name = added.keychain_name;
+  const auto held = access.keychain().read(Keychain::own_entry(name), access.deadline());
+  const bool is_aws = added.profile && added.profile->name() == "aws";
+  std::optional<Secret> value;
+  if (!has_terminal() || (held && !*held))
+    value = ask_for_secret(is_aws ? "KEY_ID:SECRET_KEY" : "The secret for " + name);
+  if (value) {
+    const auto stored = access.keychain().write(Keychain::own_entry(name), *value, access.deadline());
+    if (!stored) throw UserError(stored.error().message + "; --secret names another store");
+    print_line("stored keychain:" + name);
+  }
+  if (value || (held && *held)) return std::nullopt;
+  if (!held) return fmt::format("it has no secret yet, since {}", held.error().message);
+  return fmt::format("it has no secret yet; run `keyweir secret set {}`", name);
+}
+
+int add_to_config(const AddArguments& arguments, const Locations& locations) {
+  const Path file = locations.config();
+  const NewProvider added = plan(arguments, file);
+  if (const auto reference = refresh_token_in(existing_entry(file, added.name));
+      reference && added.login() != nullptr && !arguments.secret) {
+    const StoreAccess access(load_config(locations), locations);
+    const auto& profile = access.config().providers.find(added.name)->profile;
+    if (profile && profile->name() == added.profile->name()) {
+      log_in_and_store(*added.login(), *reference, access);
+      return exit_success;
+    }
+  }
+
+  const YamlNode planned = YamlNode::parse(edited_config(file, added), file);
+  const StoreAccess access(parse_config(planned), locations);
+  std::optional<std::string> left_to_do;
+  if (added.login() != nullptr) {
+    log_in_and_store(*added.login(), refresh_token_in(planned.at("providers").at(added.name)).value(),
+                     access);
+  } else if (!added.keychain_name.empty()) {
+    left_to_do = fill_keychain(added, access);
+  }
+
+  // The file is read again, since the user may have taken minutes.
+  or_throw(make_private_folder(std::filesystem::absolute(file).parent_path()));
+  or_throw(make_private_folder(locations.state()));
+  const Descriptor lock = or_throw(lock_file(locations.state() / "config.lock", access.deadline()));
+  or_throw(replace_users_file(file, edited_config(file, added)));
+  print_line(fmt::format("added the provider '{}' to {}", added.name, printable(file.native())));
+  log_line(left_to_do.value_or(fmt::format(
+      "check it with `keyweir provider test {0}`, and use it in a policy with `provider: {0}`", added.name)));
+  return exit_success;
+}
+
+}  // namespace
+
+void add_provider_add(Command provider) {
+  const auto arguments = std::make_shared<AddArguments>();
+  const Command command = provider.subcommand(
+      "add", "Add a provider to the config, and store its secret or log in",
+      {"keyweir provider add github                          # asks for the token, or reads stdin",
+       "keyweir provider add claude-code                     # logs in with a browser",
+       "keyweir provider add npm --host npm.corp.example",
+       "keyweir provider add github --name work --secret op://Work/GitHub/token",
+       "keyweir provider add billing --host api.billing.example --env BILLING_API_KEY"});
+  command.argument("PROFILE", arguments->profile,
+                   fmt::format("{}, a profile's file, or with --host any name",
+                               fmt::join(Profile::built_in_names(), ", ")));
+  command.argument("NOTHING", arguments->surplus, "The secret is never an argument");
+  command.option("--name", "NAME", arguments->name, "What policies call it [the profile's name]");
+  command.option("--secret", "REFERENCE", arguments->secret, "Where its secret lives [keychain:NAME]");
+  command.repeated("--host", "HOST", arguments->hosts, "A host that may receive the secret; may be repeated");
+  command.repeated("--env", "VARIABLE", arguments->variables,
+                   "Set to a placeholder in the box; may be repeated");
+  command.action([arguments](const Locations& locations) { return add_to_config(*arguments, locations); });
+}
+
+}  // namespace keyweir

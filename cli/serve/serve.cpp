@@ -1,0 +1,247 @@
+#include "cli/serve/serve.hpp"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <future>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "cli/command.hpp"
+#include "cli/config.hpp"
+#include "cli/file_watch.hpp"
+#include "cli/oversight/policy_access.hpp"
+#include "control/control.hpp"
+#include "proxy/io/event_loop.hpp"
+#include "proxy/server.hpp"
+
+namespace keyweir {
+namespace {
+
+constexpr std::uint64_t most_threads = 256;
+constexpr Duration drain_check_interval{10};
+constexpr Duration watch_interval{500};
+constexpr Duration retry_interval{5000};
+
+Server::Options server_options(const ServeFlags& flags) {
+  const auto threads = parse_number(flags.threads.value_or("1"));
+  if (!threads || *threads < 1 || *threads > most_threads) {
+    throw UserError(fmt::format("--threads needs a whole number from 1 to {}", most_threads));
+  }
+  Server::Options options{
+      .threads = *threads, .version = KEYWEIR_VERSION, .allow_remote = flags.allow_remote};
+  if (flags.audit) options.audit = expand_path(*flags.audit, {});
+  return options;
+}
+
+Duration drain_delay(const ServeFlags& flags) {
+  const auto delay = parse_duration(flags.drain_delay.value_or("0"));
+  if (!delay) throw UserError("--drain-delay needs a time, such as 5s");
+  return *delay;
+}
+
+std::string_view door_name(Door door) {
+  return door == Door::proxy    ? "listening"
+         : door == Door::dns    ? "dns"
+         : door == Door::status ? "metrics"
+                                : "transparent";
+}
+
+bool has_login(const Setup& setup) {
+  return std::any_of(setup.sandboxes.begin(), setup.sandboxes.end(),
+                     [](const Sandbox& box) { return box.settings.logs_in(); });
+}
+
+// The server, and what starts, reloads and ends it.
+class Serving {
+ public:
+  Serving(const ServeFlags& flags, const Locations& locations, const std::function<Setup()>& load)
+      : flags_(flags), locations_(locations), load_(load), drain_delay_(drain_delay(flags)) {}
+
+  void run() {
+    loop_.on_signals({SIGHUP, SIGTERM, SIGINT},
+                     [this](int signal) { signal == SIGHUP ? static_cast<void>(reload(true)) : leave(); });
+    start();
+    if (flags_.watch) watch_timer_.set(watch_interval);
+    loop_.run();
+    has_stopped_ = true;
+  }
+
+ private:
+  Setup load() {
+    if (flags_.watch) files_.before_loading(locations_.config());
+    Setup setup = load_();
+    if (flags_.watch) files_.after_loading(setup);
+    wants_listener_ = !setup.box.empty() || setup.sandboxes.empty() || has_login(setup);
+    if (!setup.box.empty() && has_login(setup)) {
+      log_line(
+          "note: some sandboxes log in, so --listen takes no client without a password, and --policy "
+          "applies only to --transparent");
+    }
+    return setup;
+  }
+
+  void start() {
+    Server::Options options = server_options(flags_);
+    const Setup setup = load();
+    if (setup.box.empty() && !(flags_.transparent.empty() && flags_.dns.empty()))
+      throw UserError(
+          "--transparent and --dns need --policy; a sandbox has `transparent:` and `dns:` of its own");
+    control_.emplace(Control::Options{setup.state, flags_.learn, true});
+    options.oversight = control_->oversight();
+    options.is_off_limits = control_->off_limits();
+    control_->use(setup.approvals, files_of_boxes(locations_, setup));
+    server_.emplace(options, setup);
+    control_->open(server_->audit_file(), [this] { return reload_for_control(); });
+    if (flags_.learn) log_line(learning_warning);
+    if (flags_.metrics) open(Door::status, *flags_.metrics);
+    for (const std::string& address : flags_.transparent) open(Door::transparent, address);
+    for (const std::string& address : flags_.dns) open(Door::dns, address);
+    for (const std::string& address : flags_.listen) open(Door::proxy, address);
+    open_default_listener();
+    announce();
+  }
+
+  void open(Door door, std::string_view address) {
+    unannounced_.push_back(
+        fmt::format("{} on {}", door_name(door), server_->listen(door, address, flags_.allow_remote)));
+    has_listener_ = has_listener_ || door == Door::proxy;
+  }
+
+  void open_default_listener() {
+    if (wants_listener_ && !has_listener_) open(Door::proxy, default_listener);
+  }
+
+  // Nothing is announced until all is ready.
+  void announce() {
+    for (const auto& [box, door, address] : server_->newly_opened()) {
+      log_line(fmt::format("sandbox {}{} at {}", box,
+                           door == Door::proxy ? "" : fmt::format(" {}", door_name(door)), address));
+      if (door == Door::proxy) unannounced_.push_back("listening on " + address);
+    }
+    for (const std::string& line : std::exchange(unannounced_, {})) log_line(line);
+  }
+
+  // On the control socket's thread.
+  Result<void> reload_for_control() {
+    const auto task = std::make_shared<std::packaged_task<Result<void>()>>([this] { return reload(true); });
+    auto outcome = task->get_future();
+    loop_.mailbox()->post([task] { (*task)(); });
+    while (outcome.wait_for(watch_interval) != std::future_status::ready) {
+      if (has_stopped_) return Error{"the proxy has ended"};
+    }
+    return outcome.get();
+  }
+
+  Result<void> reload(bool says_it_again) {
+    std::optional<Setup> setup;
+    Result<void> reloaded = server_->reload([&] { return setup.emplace(load()); });
+    const std::string report = reloaded ? "reloaded" : "reload failed: " + reloaded.error().message;
+    if (reloaded) {
+      control_->use(setup->approvals, files_of_boxes(locations_, *setup));
+      try {
+        open_default_listener();
+      } catch (const UserError& error) {
+        log_line(error.what());
+      }
+      announce();
+    }
+    if (std::exchange(last_report_, report) != report || says_it_again) log_line(report);
+    // What was missing may be a file that is not watched yet.
+    retry_at_ = reloaded ? Deadline::max() : SteadyClock::now() + retry_interval;
+    return reloaded;
+  }
+
+  void watch() {
+    const FileWatch::Change change = files_.look();
+    if (change == FileWatch::Change::settled) static_cast<void>(reload(true));
+    if (change == FileWatch::Change::none && SteadyClock::now() >= retry_at_)
+      static_cast<void>(reload(false));
+    watch_timer_.set(SteadyClock::now() + watch_interval);
+  }
+
+  void leave() {
+    if (std::exchange(is_leaving_, true)) return loop_.stop();  // a second signal does not wait
+    server_->announce_leaving();
+    drain_.set(drain_delay_);
+  }
+
+  void drain() {
+    watch_timer_.clear();
+    server_->drain();
+    drain_check_.set(drain_check_interval);
+  }
+
+  const ServeFlags& flags_;
+  const Locations& locations_;
+  const std::function<Setup()>& load_;
+  Duration drain_delay_;
+  EventLoop loop_;
+  std::optional<Server> server_;
+  std::atomic<bool> has_stopped_ = false;
+  std::optional<Control> control_;
+  FileWatch files_;
+  Timer watch_timer_{loop_, [this] { watch(); }};
+  Timer drain_{loop_, [this] { drain(); }};
+  Timer drain_check_{
+      loop_, [this] { server_->is_drained() ? loop_.stop() : drain_check_.set(drain_check_interval); }};
+  std::vector<std::string> unannounced_;
+  std::string last_report_;
+  Deadline retry_at_ = Deadline::max();
+  bool wants_listener_ = false;
+  bool has_listener_ = false;
+  bool is_leaving_ = false;
+};
+
+int serve_boxes(const ServeFlags& flags, const Locations& locations) {
+  // Settled at the start, so that no reload turns to a policy that happens to lie in this folder.
+  std::optional<bool> has_own_box;
+  return serve(flags, locations, [&] {
+    const Config config = load_config(locations);
+    if (!has_own_box) has_own_box = has_default_box(locations, config);
+    Setup setup =
+        make_setup(locations, config, *has_own_box ? load_policy(locations, config) : empty_policy());
+    if (!*has_own_box) setup.box.clear();
+    setup.sandboxes = load_sandboxes(config);
+    setup.token_review = config.token_review;
+    return setup;
+  });
+}
+
+void add_serve(Command root) {
+  const auto flags = std::make_shared<ServeFlags>();
+  const Command command = root.subcommand(
+      "serve", "Run the proxy. SIGHUP reloads both files, and SIGTERM lets open requests finish.",
+      {"keyweir serve", "keyweir serve --policy agent.yaml --audit - --metrics 127.0.0.1:9464",
+       "keyweir serve --listen unix:/run/keyweir.sock",
+       "keyweir serve --config gateway.yaml --listen 0.0.0.0:8899 --allow-remote --watch",
+       "keyweir serve --transparent 127.0.0.1:8898 --dns 127.0.0.1:8853"});
+  command.repeated("--listen", "HOST:PORT|unix:PATH", flags->listen,
+                   "Take HTTP proxy and SOCKS5 clients here [127.0.0.1:8899]");
+  command.repeated("--transparent", "HOST:PORT", flags->transparent,
+                   "Take connections that a firewall redirects here");
+  command.repeated("--dns", "HOST:PORT", flags->dns,
+                   "Answer DNS for redirected clients; nothing is forwarded");
+  command.option("--metrics", "HOST:PORT", flags->metrics, "Serve /metrics, /healthz and /readyz");
+  command.flag("--allow-remote", flags->allow_remote,
+               "Permit a listener beyond loopback: whoever reaches it can spend the secrets");
+  command.option("--audit", "FILE|-", flags->audit, "The audit log [a new file in the state folder]");
+  command.option("--threads", "N", flags->threads, "Event loops [1]");
+  command.flag("--watch", flags->watch, "Reload whenever the config or a policy changes");
+  command.flag("--learn", flags->learn,
+               "Let unlisted requests to public addresses pass, for `learn` to read");
+  command.option("--drain-delay", "TIME", flags->drain_delay,
+                 "After SIGTERM, fail /readyz but take new connections for this long [0]");
+  command.action([flags](const Locations& locations) { return serve_boxes(*flags, locations); });
+}
+
+const Command::Registration serve_command(add_serve);
+
+}  // namespace
+
+int serve(const ServeFlags& flags, const Locations& locations, const std::function<Setup()>& load) {
+  Serving(flags, locations, load).run();
+  return exit_success;
+}
+
+}  // namespace keyweir
