@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "cli/output.hpp"
 
 namespace keyweir {
 namespace {
@@ -21,13 +22,6 @@ std::string java_proxy_options(const HostPort& proxy, const std::optional<ProxyL
 }
 
 }  // namespace
-
-std::string quote_word(std::string_view text) {
-  if (!text.empty() && percent_encode(text, "/:,+@") == text) return std::string(text);
-  std::string word = "'";
-  for (const char c : text) word += c == '\'' ? R"('"'"')" : std::string_view(&c, 1);
-  return word + "'";
-}
 
 Variables trust_variables(const TrustFiles& trust) {
   Variables variables{

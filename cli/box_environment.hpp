@@ -22,7 +22,4 @@ struct ProxyLogin {
 Variables client_variables(const HostPort& proxy, const TrustFiles& trust,
                            const std::optional<ProxyLogin>& login = {});
 
-// For a shell, and for the JVM, which splits JAVA_TOOL_OPTIONS in the same way but knows no backslash.
-std::string quote_word(std::string_view text);
-
 }  // namespace keyweir

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/text.hpp"
-#include "cli/box_environment.hpp"
 #include "cli/command.hpp"
+#include "cli/output.hpp"
 
 namespace keyweir {
 namespace {

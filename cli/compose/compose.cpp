@@ -9,6 +9,7 @@
 #include "cli/compose/hazards.hpp"
 #include "cli/compose/override.hpp"
 #include "cli/compose/project.hpp"
+#include "cli/output.hpp"
 #include "cli/run/wishes.hpp"
 #include "providers/box_files.hpp"
 #include "sandbox-adapters/layout.hpp"

@@ -8,7 +8,7 @@
 #include "cli/drill/checks.hpp"
 #include "cli/drill/stage.hpp"
 #include "cli/drill/system.hpp"
-#include "cli/run/run.hpp"
+#include "cli/run/in_box.hpp"
 #include "providers/json.hpp"
 #include "sandbox-adapters/engines.hpp"
 #include "sandbox-adapters/janitor.hpp"

@@ -3,12 +3,10 @@
 #include <fmt/format.h>
 
 #include "base/crypto.hpp"
-#include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/user_files.hpp"
-#include "cli/command.hpp"
-#include "cli/run/run.hpp"
-#include "cli/secrets/secret_prompt.hpp"
+#include "cli/output.hpp"
+#include "cli/prompt.hpp"
 #include "policy/diff/diff.hpp"
 
 namespace keyweir {
@@ -82,34 +80,9 @@ std::string whole_policy(const Policy& policy) {
                                    : fmt::format("It uses your tokens for: {}.", fmt::join(providers, ", ")));
 }
 
-bool can_ask_approval() { return has_terminal() && ::isatty(STDERR_FILENO) == 1; }
-
-int trust(bool says_yes, const Locations& locations) {
-  const Config config = load_config(locations);
-  const Policy policy = load_policy(locations, config);
-  if (const std::string news = unapproved_part(locations, config, policy); !news.empty()) {
-    tell_user(news);
-    if (!says_yes && !can_ask_approval())
-      throw UserError("there is no terminal to ask on; to approve this, add --yes");
-    if (!says_yes && !ask_yes_or_no("Approve this policy?")) return exit_no;
-  }
-  record_approval(locations, policy);
-  log_line(printable(locations.policy().native()) + ": approved");
-  return exit_success;
-}
-
-void add_trust(Command root) {
-  const Command command =
-      root.subcommand("trust", "Review and approve the workspace's policy, so that `run` will use it",
-                      {"keyweir trust", "keyweir trust --yes"});
-  const auto says_yes = std::make_shared<bool>();
-  command.flag("--yes", *says_yes, "Approve without asking");
-  command.action([says_yes](const Locations& locations) { return trust(*says_yes, locations); });
-}
-
-const Command::Registration trust_command(add_trust);
-
 }  // namespace
+
+bool can_ask_approval() { return has_terminal() && ::isatty(STDERR_FILENO) == 1; }
 
 Path approval_file(const Locations& locations, const Policy& policy) {
   return approval_place(locations.state(), policy, locations.policy_is_named());

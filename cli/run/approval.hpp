@@ -14,6 +14,8 @@ void record_approval(const Locations& locations, const Policy& policy);
 
 // What the user has not approved of it, fit for a terminal: all of it, or what has widened. Empty if nothing.
 std::string unapproved_part(const Locations& locations, const Config& config, const Policy& policy);
+bool can_ask_approval();  // whether there is a terminal
+
 // Shows that and asks, if there is a terminal. It throws unless the answer is yes.
 void require_approval(const Locations& locations, const Config& config, const Policy& policy);
 

@@ -3,9 +3,8 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "cli/box_environment.hpp"
+#include "cli/output.hpp"
 #include "cli/run/approval.hpp"
-#include "cli/run/run.hpp"
 #include "sandbox-adapters/mount_watch.hpp"
 
 namespace keyweir {

@@ -6,8 +6,9 @@
 
 #include "base/crypto.hpp"
 #include "base/text.hpp"
+#include "cli/output.hpp"
 #include "cli/run/furnishing.hpp"
-#include "cli/run/run.hpp"
+#include "cli/run/in_box.hpp"
 #include "control/control.hpp"
 #include "proxy/server.hpp"
 #include "sandbox-adapters/janitor.hpp"
@@ -125,16 +126,6 @@ void restore_mounts(MountWatch& watch, Box& box) {
 }
 
 }  // namespace
-
-void tell_user(std::string_view text) {
-  const std::string_view line_end = ::isatty(STDERR_FILENO) == 1 ? "\r\n" : "\n";
-  std::string lines;
-  for (const std::string_view line : split(text, "\n")) {
-    std::replace_copy_if(line.begin(), line.end(), std::back_inserter(lines), is_control, ' ');
-    lines += line_end;
-  }
-  static_cast<void>(write_all(STDERR_FILENO, lines));
-}
 
 int run_in_box(const Setup& setup, BoxSpec spec, Adapter& adapter, const RunOptions& options) {
   const HeldSignals signals;

@@ -1,4 +1,4 @@
-#include "cli/run/run.hpp"
+#include "cli/run/in_box.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -6,9 +6,9 @@
 #include "audit/audit_log.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "cli/box_environment.hpp"
 #include "cli/command.hpp"
 #include "cli/drill/system.hpp"
+#include "cli/output.hpp"
 #include "cli/oversight/policy_access.hpp"
 #include "cli/run/approval.hpp"
 #include "cli/run/doctor_trust.hpp"

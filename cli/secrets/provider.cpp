@@ -4,6 +4,7 @@
 
 #include "base/log.hpp"
 #include "cli/command.hpp"
+#include "cli/output.hpp"
 #include "cli/secrets/provider_add.hpp"
 #include "cli/secrets/secret_access.hpp"
 

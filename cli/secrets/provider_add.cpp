@@ -4,9 +4,10 @@
 
 #include "base/log.hpp"
 #include "base/user_files.hpp"
+#include "cli/output.hpp"
+#include "cli/prompt.hpp"
 #include "cli/secrets/provider_edit.hpp"
 #include "cli/secrets/provider_login.hpp"
-#include "cli/secrets/secret_prompt.hpp"
 #include "providers/provider.hpp"
 #include "providers/stores/keychain.hpp"
 

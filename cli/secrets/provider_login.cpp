@@ -11,7 +11,8 @@
 #include "base/form.hpp"
 #include "base/log.hpp"
 #include "base/target.hpp"
-#include "cli/secrets/secret_prompt.hpp"
+#include "cli/output.hpp"
+#include "cli/prompt.hpp"
 #include "providers/mint/token_service.hpp"
 
 namespace keyweir {

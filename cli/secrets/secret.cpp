@@ -3,9 +3,10 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
+#include "cli/output.hpp"
+#include "cli/prompt.hpp"
 #include "cli/secrets/secret_access.hpp"
 #include "cli/secrets/secret_import.hpp"
-#include "cli/secrets/secret_prompt.hpp"
 #include "providers/stores/keychain.hpp"
 
 namespace keyweir {

@@ -35,8 +35,4 @@ Json reference_from_argument(std::string_view argument);
 // For an error in YAML that was made from arguments: its place in `file` would mean nothing to the user.
 [[noreturn]] void throw_without_place(const UserError& error, const Path& file);
 
-void print_line(std::string_view text);
-// Pads all columns but the last.
-void print_table(const std::vector<std::vector<std::string>>& rows);
-
 }  // namespace keyweir

@@ -6,9 +6,10 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "cli/output.hpp"
+#include "cli/prompt.hpp"
 #include "cli/secrets/secret_access.hpp"
 #include "cli/secrets/secret_dotenv.hpp"
-#include "cli/secrets/secret_prompt.hpp"
 #include "providers/placeholder.hpp"
 #include "providers/profile.hpp"
 #include "providers/stores/keychain.hpp"

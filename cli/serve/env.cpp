@@ -6,6 +6,7 @@
 #include "cli/box_environment.hpp"
 #include "cli/command.hpp"
 #include "cli/config.hpp"
+#include "cli/output.hpp"
 #include "providers/box_files.hpp"
 #include "providers/json.hpp"
 #include "proxy/blocking_client.hpp"

@@ -1,4 +1,4 @@
-#include "cli/secrets/secret_prompt.hpp"
+#include "cli/prompt.hpp"
 
 #include <fmt/core.h>
 #include <poll.h>

@@ -28,7 +28,4 @@ struct RunOptions {
 // it before starting any thread that does not block signals. Throws UserError.
 int run_in_box(const Setup& setup, BoxSpec spec, Adapter& adapter, const RunOptions& options);
 
-// Lines on stderr, which stay whole even while the box has the terminal.
-void tell_user(std::string_view text);
-
 }  // namespace keyweir
