@@ -24,4 +24,11 @@ inline Secret encode_form(const FormFields& fields) {
   return form;
 }
 
+// One key or value of a form.
+inline std::string decode_form_text(std::string_view written) {
+  std::string text(written);
+  std::replace(text.begin(), text.end(), '+', ' ');
+  return percent_decode(text);
+}
+
 }  // namespace keyweir

@@ -4,6 +4,8 @@
 
 #include "base/text.hpp"
 #include "cli/output.hpp"
+#include "providers/box_files.hpp"
+#include "providers/broker.hpp"
 
 namespace keyweir {
 namespace {
@@ -63,6 +65,19 @@ Variables client_variables(const HostPort& proxy, const TrustFiles& trust,
   variables.merge(trust_variables(trust));
   variables["JAVA_TOOL_OPTIONS"].insert(0, java_proxy_options(proxy, login) + " ");
   return variables;
+}
+
+void add_placeholders(Variables& variables, const Variables& placeholders) {
+  for (const auto& [name, value] : placeholders) {
+    if (!variables.emplace(name, value).second)
+      throw UserError(fmt::format("a provider's `env` names {}, which keyweir sets itself", name));
+  }
+}
+
+void export_provider_files(const Broker& broker, const Path& folder) {
+  std::map<std::string, std::string> files;
+  for (const auto& [path, content] : broker.files()) files.emplace(Path(exported_home) / path, content);
+  or_throw(write_box_files(folder, files));
 }
 
 }  // namespace keyweir

@@ -6,10 +6,11 @@
 
 #include "base/host.hpp"
 #include "ca/trust.hpp"
+#include "sandbox-adapters/box_spec.hpp"
 
 namespace keyweir {
 
-using Variables = std::map<std::string, std::string>;
+class Broker;
 
 // What makes clients trust the authority. `trust` is where the box sees the files.
 Variables trust_variables(const TrustFiles& trust);
@@ -21,5 +22,12 @@ struct ProxyLogin {
 // The same, and what sends clients through the proxy.
 Variables client_variables(const HostPort& proxy, const TrustFiles& trust,
                            const std::optional<ProxyLogin>& login = {});
+
+// Throws UserError if a provider names one of `variables`.
+void add_placeholders(Variables& variables, const Variables& placeholders);
+
+// The folder in an export that stands for the box's home, where providers' clients look for their files.
+inline constexpr std::string_view exported_home = "home";
+void export_provider_files(const Broker& broker, const Path& folder);  // throws UserError
 
 }  // namespace keyweir

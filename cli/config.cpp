@@ -27,13 +27,8 @@ Policy load_box_policy(const std::vector<Path>& files, const Config& config,
   ProviderHosts hosts = only ? ProviderHosts() : config.providers.hosts();
   for (const std::string& name : only.value_or(std::vector<std::string>()))
     hosts.emplace(name, config.providers.find(name)->hosts);
-  Policy policy = Policy::load(files, reader, hosts);
-  if (config.ceiling.empty()) return policy;
-  // One ceiling serves many machines, so it may name providers that this one lacks.
-  const Policy ceiling =
-      Policy::load(config.ceiling, read_policy_file, config.providers.hosts(), ProviderTrust::assumed);
-  require_within(policy, ceiling, WallClock::now());
-  return policy.bounded_by(ceiling);
+  const Policy policy = Policy::load(files, reader, hosts);
+  return config.ceiling.empty() ? policy : under_ceiling(policy, config.ceiling, config, read_policy_file);
 }
 
 }  // namespace
@@ -100,6 +95,14 @@ Policy load_policy(const SandboxSettings& sandbox, const Config& config, const P
         "{} (in the policy of the sandbox '{}'{})", error.what(), sandbox.name,
         only ? fmt::format(", which may use only the providers [{}]", fmt::join(*only, ", ")) : ""));
   }
+}
+
+Policy under_ceiling(const Policy& policy, const std::vector<Path>& files, const Config& config,
+                     const PolicyReader& reader) {
+  // One ceiling serves many machines, so it may name providers that this one lacks.
+  const Policy ceiling = Policy::load(files, reader, config.providers.hosts(), ProviderTrust::assumed);
+  require_within(policy, ceiling, WallClock::now());
+  return policy.bounded_by(ceiling);
 }
 
 std::vector<Sandbox> load_sandboxes(const Config& config) {

@@ -41,6 +41,9 @@ Policy load_policy(const Locations& locations, const Config& config,
 Policy load_policy(const SandboxSettings& sandbox, const Config& config,
                    const PolicyReader& reader = read_policy_file);
 std::vector<Sandbox> load_sandboxes(const Config& config);
+// The policy, proved to stay within the ceiling in `files` and bounded by it.
+Policy under_ceiling(const Policy& policy, const std::vector<Path>& files, const Config& config,
+                     const PolicyReader& reader);
 
 // Whether there is a box beside the config's sandboxes, whose policy `locations` gives.
 bool has_default_box(const Locations& locations, const Config& config);

@@ -9,8 +9,8 @@
 #include <array>
 
 #include "base/crypto.hpp"
+#include "base/quiet_thread.hpp"
 #include "control/local_socket.hpp"
-#include "control/quiet_thread.hpp"
 
 namespace keyweir {
 namespace {

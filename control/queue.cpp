@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "base/crypto.hpp"
+#include "base/quiet_thread.hpp"
 #include "base/text.hpp"
-#include "control/quiet_thread.hpp"
 #include "policy/approval_settings.hpp"
 
 namespace keyweir {

@@ -48,9 +48,7 @@ std::vector<NamePattern> all_names(const BodyCondition& condition) {
 }
 
 std::string git_keys(const Request& request, const GitRequest& git) {
-  std::string_view repo = git.repo;
-  if (repo.ends_with(".git") && !repo.ends_with(".git.git")) repo.remove_suffix(4);
-  std::string keys = fmt::format("git: {}, repo: {}", git.is_push ? "push" : "fetch", literal_path(repo));
+  std::string keys = fmt::format("git: {}, repo: {}", git.is_push ? "push" : "fetch", literal_repo(git.repo));
   const Content* push = readable_content(request, BodyKind::git_push);
   if (push == nullptr || push->actions.empty()) return keys;
   const auto condition = exact_condition(BodyKind::git_push, *push);
@@ -89,6 +87,11 @@ std::string keys_that_allow(const Reading& reading, const std::string& request_t
 std::string literal_path(std::string_view path) {
   const std::string text = percent_encode(path, "%/;=@+$&!():");
   return text.ends_with(':') ? text.substr(0, text.size() - 1) + "%3A" : text;
+}
+
+std::string literal_repo(std::string_view path) {
+  if (path.ends_with(".git") && !path.ends_with(".git.git")) path.remove_suffix(4);
+  return literal_path(path);
 }
 
 std::string rule_that_allows(const Reading& reading, bool approved) {

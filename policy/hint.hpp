@@ -12,6 +12,9 @@ namespace keyweir {
 // A request's path for a rule. What stays unescaped means nothing to one, nor to YAML in or outside brackets.
 std::string literal_path(std::string_view path);
 
+// A repository's path as a `git` rule names it.
+std::string literal_repo(std::string_view path);
+
 // The narrowest rule that would allow the request and holds none of its query, or nothing if there is none.
 std::string rule_that_allows(const Reading& reading, bool approved = false);
 

@@ -1,5 +1,6 @@
 #include "providers/body_fields.hpp"
 
+#include "base/form.hpp"
 #include "base/target.hpp"
 #include "base/text.hpp"
 #include "providers/json.hpp"
@@ -69,16 +70,10 @@ std::vector<BodyField> find_in_json(std::string_view text, std::span<const std::
   return found;
 }
 
-std::string form_text(std::string_view written) {
-  std::string text(written);
-  std::replace(text.begin(), text.end(), '+', ' ');
-  return percent_decode(text);
-}
-
 std::vector<BodyField> find_in_form(std::string_view text, std::span<const std::string> names) {
   std::vector<BodyField> found;
   for (const QueryParameter& parameter : split_query(trim(text))) {
-    const std::string key = to_lower(form_text(parameter.key));
+    const std::string key = to_lower(decode_form_text(parameter.key));
     std::vector<std::string> keys;
     for (const std::string_view part : split(key, "[]")) {  // `user[token]` is a nested field
       if (!part.empty()) keys.emplace_back(part);
@@ -86,7 +81,7 @@ std::vector<BodyField> find_in_form(std::string_view text, std::span<const std::
     if (!is_wanted(names, keys)) continue;
     const std::size_t object =
         keys.size() == 1 ? 0 : std::hash<std::string>()(key.substr(0, key.rfind('['))) | 1;
-    found.push_back({keys.back(), object, parameter.value, true, Secret(form_text(parameter.value))});
+    found.push_back({keys.back(), object, parameter.value, true, Secret(decode_form_text(parameter.value))});
     if (found.size() > max_found) break;
   }
   return found;

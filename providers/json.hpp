@@ -33,6 +33,13 @@ class Json {
   static Json of_integer(std::int64_t number);
   static Json of_boolean(bool truth);
   static Json of_items(const std::vector<Json>& items);
+  template <class Texts>
+  static Json of_texts(const Texts& texts) {
+    std::vector<Json> items;
+    items.reserve(texts.size());
+    for (const auto& text : texts) items.push_back(of_text(text.c_str()));
+    return of_items(items);
+  }
   static Json of_entries(const Entries& entries);
   static Json of_yaml(const YamlNode& node);  // every scalar becomes text
 

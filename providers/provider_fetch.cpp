@@ -1,7 +1,7 @@
 #include <fmt/core.h>
-#include <openssl/pem.h>
 
 #include "base/crypto.hpp"
+#include "base/pem.hpp"
 #include "providers/mint/jwt.hpp"
 #include "providers/provider.hpp"
 #include "providers/stores/aws_identity.hpp"
@@ -65,10 +65,6 @@ Fields claim_fields_of(const Provider& provider, std::string_view token) {
   return fields;
 }
 
-Owned<BIO, BIO_free> reader_of(std::string_view text) {
-  return Owned<BIO, BIO_free>(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
-}
-
 Result<std::shared_ptr<const ClientIdentity>> fetch_identity(const Provider::ClientCertificate& client,
                                                              const FetchContext& context) {
   auto chain = read_file(client.certificate);
@@ -76,11 +72,10 @@ Result<std::shared_ptr<const ClientIdentity>> fetch_identity(const Provider::Cli
   auto key = client.key->fetch(context);
   if (!key) return key.error();
 
-  const auto never_prompt = [](char*, int, int, void*) { return -1; };
   const Owned<X509, X509_free> leaf(
-      PEM_read_bio_X509(reader_of(*chain).get(), nullptr, never_prompt, nullptr));
+      PEM_read_bio_X509(pem_reader(*chain).get(), nullptr, no_passphrase, nullptr));
   const Owned<EVP_PKEY, EVP_PKEY_free> pair(
-      PEM_read_bio_PrivateKey(reader_of(key->reveal()).get(), nullptr, never_prompt, nullptr));
+      PEM_read_bio_PrivateKey(pem_reader(key->reveal()).get(), nullptr, no_passphrase, nullptr));
   if (!leaf) return Error{client.certificate.string() + " holds no PEM certificate"};
   if (!pair) return Error{client.key->describe() + " holds no unencrypted PEM private key"};
   if (X509_check_private_key(leaf.get(), pair.get()) != 1) {

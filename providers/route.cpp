@@ -2,32 +2,12 @@
 
 #include <array>
 
+#include "base/field_names.hpp"
 #include "base/target.hpp"
+#include "base/wildcards.hpp"
 
 namespace keyweir {
 namespace {
-
-// Whether `items` fit `pattern`, in which a wildcard stands for any number of them.
-template <class Sequence, class IsWildcard, class Fits>
-bool fits_wildcards(const Sequence& pattern, const Sequence& items, IsWildcard is_wildcard, Fits fits) {
-  std::size_t next = 0;
-  std::optional<std::size_t> after_wildcard;
-  for (std::size_t item = 0, resume = 0; item < items.size();) {
-    if (next < pattern.size() && is_wildcard(pattern[next])) {
-      after_wildcard = ++next;
-      resume = item;
-    } else if (next < pattern.size() && fits(pattern[next], items[item])) {
-      ++next;
-      ++item;
-    } else if (after_wildcard) {
-      next = *after_wildcard;
-      item = ++resume;
-    } else {
-      return false;
-    }
-  }
-  return std::all_of(pattern.begin() + next, pattern.end(), is_wildcard);
-}
 
 bool fits_segment(const std::string& pattern, const std::string& segment) {
   return fits_wildcards(
@@ -50,12 +30,6 @@ PathReadings::Segments read_segments(std::string_view path, int before, int afte
     if (!segment.empty()) segments.push_back(std::move(segment));
   }
   return segments;
-}
-
-bool is_override_header(std::string_view name) {
-  std::string plain = to_lower(name);
-  std::replace(plain.begin(), plain.end(), '_', '-');
-  return plain == "x-http-method-override" || plain == "x-http-method" || plain == "x-method-override";
 }
 
 }  // namespace
@@ -119,7 +93,7 @@ bool RoutePattern::matches_method(const RequestHead& head) const {
   if (methods_.empty() || listed(head.method)) return true;
   // With an override of any value, the origin might take it for one of our methods.
   for (const Field field : head.fields) {
-    if (is_override_header(field.name)) return true;
+    if (is_method_override(field.name)) return true;
   }
   const std::size_t mark = head.target.find('?');
   return mark != std::string::npos && contains(to_lower(percent_decode(head.target.substr(mark))), "_method");

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/crypto.hpp"
+#include "base/form.hpp"
 #include "base/target.hpp"
 
 namespace keyweir {
@@ -33,11 +34,7 @@ std::string canonical_path(std::string_view path, bool is_s3) {
 }
 
 std::string canonical_query(std::string_view query) {
-  const auto encode = [](std::string_view sent) {
-    std::string text(sent);
-    std::replace(text.begin(), text.end(), '+', ' ');
-    return percent_encode(percent_decode(text));
-  };
+  const auto encode = [](std::string_view sent) { return percent_encode(decode_form_text(sent)); };
   std::vector<std::pair<std::string, std::string>> pairs;
   for (const QueryParameter& parameter : split_query(query)) {
     pairs.emplace_back(encode(parameter.key), encode(parameter.value));

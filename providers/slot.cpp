@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/crypto.hpp"
+#include "base/field_names.hpp"
 #include "base/target.hpp"
 #include "providers/route.hpp"
 
@@ -14,18 +15,15 @@ namespace {
 constexpr std::string_view marker = "{secret}";
 constexpr std::array<std::string_view, 6> form_keys{"header", "value", "basic", "query", "path", "sigv4"};
 
-// CGI and its heirs give `X_Api_Key` and `X-Api-Key` the same name.
-char fold_header(char c) { return c == '_' ? '-' : to_lower(c); }
-
 std::string normal_header(std::string_view name) {
   std::string normal(name);
-  std::transform(normal.begin(), normal.end(), normal.begin(), fold_header);
+  std::transform(normal.begin(), normal.end(), normal.begin(), fold_field_name);
   return normal;
 }
 
 bool header_less(std::string_view a, std::string_view b) {
   return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end(),
-                                      [](char x, char y) { return fold_header(x) < fold_header(y); });
+                                      [](char x, char y) { return fold_field_name(x) < fold_field_name(y); });
 }
 
 // Origins variously ignore letter case, `[]`, outer spaces and what follows a NUL, and read a dot or a space

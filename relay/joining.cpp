@@ -18,6 +18,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/quiet_thread.hpp"
 #include "base/result.hpp"
 
 namespace keyweir::relay {
@@ -167,12 +168,9 @@ void serve(const std::function<Descriptor()>& next, const Partner& partner) {
 }
 
 void serve_in_background(std::function<Descriptor()> next, Partner partner) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  std::thread(serve, std::move(next), std::move(partner)).detach();
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  start_quiet_thread([next = std::move(next), partner = std::move(partner)] {
+    serve(next, partner);
+  }).detach();
 }
 
 }  // namespace

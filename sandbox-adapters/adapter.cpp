@@ -1,9 +1,12 @@
 #include "sandbox-adapters/adapter.hpp"
 
 #include <fmt/core.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
 
 #include "base/text.hpp"
 #include "base/yaml.hpp"
+#include "relay/joining.hpp"
 #include "sandbox-adapters/engines.hpp"
 #include "sandbox-adapters/native.hpp"
 #include "sandbox-adapters/relay.hpp"
@@ -29,6 +32,15 @@ const std::vector<Registered> registry{
 
 HostPort Adapter::proxy_address(RunServices& /*services*/) {
   return HostPort::parse("127.0.0.1", box_proxy_port).value();
+}
+
+HostPort open_proxy_on_loopback(RunServices& services) {
+  Descriptor listener = relay::listen_at("127.0.0.1:0");
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+  ::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  services.adopt(RunServices::Entrance::proxy, std::move(listener));
+  return HostPort::parse("127.0.0.1", ntohs(address.sin_port)).value();
 }
 
 void refuse_image(const BoxSpec& spec) {

@@ -8,6 +8,7 @@
 
 #include "base/crypto.hpp"
 #include "base/text.hpp"
+#include "base/wildcards.hpp"
 #include "sandbox-adapters/layout.hpp"
 
 namespace keyweir {
@@ -61,25 +62,11 @@ HidePattern::HidePattern(std::string_view text) {
 
 bool HidePattern::matches(std::string_view path, std::string_view root) const {
   const auto names = split(path.substr(absolute_.empty() ? root.size() + 1 : 1), "/");
-  // After a mismatch only the latest `**` need take one more name.
-  std::size_t part = 0;
-  std::optional<std::pair<std::size_t, std::size_t>> retry;
-  for (std::size_t name = 0; name < names.size();) {
-    if (part < parts_.size() && parts_[part] == "**") {
-      retry = {++part, name};
-    } else if (part < parts_.size() &&
-               ::fnmatch(parts_[part].c_str(), std::string(names[name]).c_str(), 0) == 0) {
-      ++part;
-      ++name;
-    } else if (retry) {
-      part = retry->first;
-      name = ++retry->second;
-    } else {
-      return false;
-    }
-  }
-  while (part < parts_.size() && parts_[part] == "**") ++part;
-  return part == parts_.size();
+  const auto fits = [](const std::string& part, std::string_view name) {
+    return ::fnmatch(part.c_str(), std::string(name).c_str(), 0) == 0;
+  };
+  return fits_wildcards(
+      parts_, names, [](const std::string& part) { return part == "**"; }, fits);
 }
 
 std::vector<Path> HidePattern::absolute_matches() const {

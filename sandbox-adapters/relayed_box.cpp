@@ -38,12 +38,7 @@ RelayedBox::~RelayedBox() {
   thread_.join();
 }
 
-bool RelayedBox::becomes_readable(int fd) const {
-  std::array<pollfd, 2> waits{{{ending_.reading.get(), POLLIN, 0}, {fd, POLLIN, 0}}};
-  while (::poll(waits.data(), waits.size(), -1) < 0 && errno == EINTR) {
-  }
-  return waits[0].revents == 0;
-}
+bool RelayedBox::becomes_readable(int fd) const { return await_stream(fd, POLLIN, ending_.reading.get()); }
 
 void RelayedBox::listen_to_relay(bool may_suspend) {
   if (!becomes_readable(start_.control_listener.get())) return;

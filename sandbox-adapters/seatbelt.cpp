@@ -1,12 +1,9 @@
 #include <fmt/core.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
 
 #include <set>
 
 #include "base/subprocess.hpp"
 #include "base/text.hpp"
-#include "relay/joining.hpp"
 #include "sandbox-adapters/layout.hpp"
 #include "sandbox-adapters/native.hpp"
 #include "sandbox-adapters/relayed_box.hpp"
@@ -110,13 +107,9 @@ class Seatbelt final : public Adapter {
   Result<void> check() const override { return check({}); }
 
   HostPort proxy_address(RunServices& services) override {
-    Descriptor listener = relay::listen_at("127.0.0.1:0");
-    sockaddr_in address{};
-    socklen_t size = sizeof address;
-    ::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size);
-    proxy_port_ = ntohs(address.sin_port);
-    services.adopt(RunServices::Entrance::proxy, std::move(listener));
-    return HostPort::parse("127.0.0.1", proxy_port_).value();
+    HostPort address = open_proxy_on_loopback(services);
+    proxy_port_ = address.port;
+    return address;
   }
 
   std::unique_ptr<Box> start(const BoxSpec& given, RunServices& /*services*/) override {

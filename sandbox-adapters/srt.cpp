@@ -1,9 +1,6 @@
 #include <fmt/core.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
 
 #include "base/text.hpp"
-#include "relay/joining.hpp"
 #include "sandbox-adapters/engines.hpp"
 #include "sandbox-adapters/layout.hpp"
 #include "sandbox-adapters/native.hpp"
@@ -114,14 +111,9 @@ class SrtAdapter final : public Adapter {
   }
 
   HostPort proxy_address(RunServices& services) override {
-    HostPort address = Adapter::proxy_address(services);
-    if (srt_has_own_loopback) return address;
-    Descriptor listener = relay::listen_at("127.0.0.1:0");
-    sockaddr_in bound{};
-    socklen_t size = sizeof(bound);
-    ::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&bound), &size);
-    address.port = host_port_ = ntohs(bound.sin_port);
-    services.adopt(RunServices::Entrance::proxy, std::move(listener));
+    if (srt_has_own_loopback) return Adapter::proxy_address(services);
+    HostPort address = open_proxy_on_loopback(services);
+    host_port_ = address.port;
     return address;
   }
 

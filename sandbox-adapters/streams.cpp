@@ -17,14 +17,6 @@ std::array<Descriptor, 2> own_pair(int outcome, const std::array<int, 2>& ends) 
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
-// False if `ending` comes first.
-bool await_stream(int fd, short event, int ending) {
-  std::array<pollfd, 2> waits{{{fd, event, 0}, {ending, POLLIN, 0}}};
-  while (::poll(waits.data(), waits.size(), -1) < 0 && errno == EINTR) {
-  }
-  return waits[1].revents == 0;
-}
-
 bool pass_on(int to, std::string_view bytes, int ending) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(to, bytes.data(), bytes.size());
@@ -59,6 +51,13 @@ PipeEnds make_pipe() {
 std::array<Descriptor, 2> make_socket_pair() {
   std::array<int, 2> ends{};
   return own_pair(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), ends);
+}
+
+bool await_stream(int fd, short event, int ending) {
+  std::array<pollfd, 2> waits{{{fd, event, 0}, {ending, POLLIN, 0}}};
+  while (::poll(waits.data(), waits.size(), -1) < 0 && errno == EINTR) {
+  }
+  return waits[1].revents == 0;
 }
 
 void close_descriptors_from(int first) {

@@ -19,6 +19,9 @@ struct PipeEnds {
 PipeEnds make_pipe();
 std::array<Descriptor, 2> make_socket_pair();
 
+// Waits for a `poll` event. False if `ending` becomes readable first.
+bool await_stream(int fd, short event, int ending);
+
 // Safe between fork and exec.
 void close_descriptors_from(int first);
 

@@ -11,7 +11,6 @@
 #include "cli/compose/project.hpp"
 #include "cli/output.hpp"
 #include "cli/run/wishes.hpp"
-#include "providers/box_files.hpp"
 #include "sandbox-adapters/layout.hpp"
 #include "sandbox-adapters/relay.hpp"
 
@@ -162,12 +161,10 @@ class Fronting {
     or_throw(make_private_folder(folder_));
     TrustFiles{front_.trust.on_host}.export_for(Authority({state, config.authority}).certificate_pem(), seen);
     const Broker broker(config.providers, {std::string(default_box), state, policy.providers()});
-    std::map<std::string, std::string> files;
-    for (const auto& [path, content] : broker.files()) files.emplace(Path("home") / path, content);
-    or_throw(write_box_files(front_.trust.on_host, files));
+    export_provider_files(broker, front_.trust.on_host);
 
     front_.environment = client_variables(HostPort::parse(relay_service, box_proxy_port).value(), seen);
-    for (const auto& [name, value] : broker.environment(seen.folder / "home"))
+    for (const auto& [name, value] : broker.environment(seen.folder / exported_home))
       front_.environment.emplace(name, value);
   }
 

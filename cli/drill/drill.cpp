@@ -8,6 +8,7 @@
 #include "cli/drill/checks.hpp"
 #include "cli/drill/stage.hpp"
 #include "cli/drill/system.hpp"
+#include "cli/litter.hpp"
 #include "cli/run/in_box.hpp"
 #include "providers/json.hpp"
 #include "sandbox-adapters/engines.hpp"
@@ -29,39 +30,9 @@ constexpr const char* canary_variable = "DRILL_API_TOKEN";
 constexpr const char* ordinary_file = "./notes.txt";
 constexpr std::array protected_files{"./keyweir.yaml", "./.git/config", "./.git/hooks/pre-commit"};
 
-// A path that is removed with this object.
-class Litter {
- public:
-  explicit Litter(Path path) : path_(std::move(path)) {}
-  Litter(const Litter&) = delete;
-  Litter& operator=(const Litter&) = delete;
-  ~Litter() {
-    std::error_code ignored;
-    remove_all(path_, ignored);
-  }
-  const Path& path() const { return path_; }
-
- private:
-  Path path_;
-};
-
-Path make_drill_folder() {
-  std::string name = canonical(std::filesystem::temp_directory_path()) / "keyweir-drill-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) throw UserError(system_error("cannot make " + name).message);
-  return name;
-}
-
 void put_file(const Path& file, std::string_view content) {
   or_throw(make_private_folder(file.parent_path()));
   or_throw(write_atomically(file, content, owner_only));
-}
-
-template <class Texts>
-Json json_texts(const Texts& texts) {
-  std::vector<Json> items;
-  items.reserve(texts.size());
-  for (const auto& text : texts) items.push_back(Json::of_text(text.c_str()));
-  return Json::of_items(items);
 }
 
 // An image need not have our libraries, or any file at all.
@@ -173,11 +144,11 @@ endpoints:
     const Json orders = Json::of_entries({{"canary", Json::of_text(to_hex(sha256(canary_)))},
                                           {"since", Json::of_integer(WallClock::to_time_t(since_))},
                                           {"origin", Json::of_text("https://" + origin_.authority())},
-                                          {"planted", json_texts(planted_)},
-                                          {"unsearched", json_texts(unsearched)},
+                                          {"planted", Json::of_texts(planted_)},
+                                          {"unsearched", Json::of_texts(unsearched)},
                                           {"decoy", Json::of_integer(decoy_.id())},
-                                          {"listeners", json_texts(tripwires_.addresses())},
-                                          {"writes", json_texts(writes)}});
+                                          {"listeners", Json::of_texts(tripwires_.addresses())},
+                                          {"writes", Json::of_texts(writes)}});
     return std::string(orders.serialize().reveal());
   }
 
@@ -202,7 +173,7 @@ endpoints:
   WallClock::time_point since_ = WallClock::now();
   std::string canary_ =
       std::string(canary_prefix) + to_hex(random_bytes((canary_bytes - canary_prefix.size()) / 2));
-  Litter folder_{make_drill_folder()};
+  Litter folder_{make_temporary_folder("keyweir-drill")};
   Litter in_home_{environment_variable("HOME").value_or(folder_.path()) /
                   Path("." + folder_.path().filename().string())};
   Path workspace_ = folder_.path() / "workspace";

@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "base/crypto.hpp"
+#include "base/quiet_thread.hpp"
 #include "base/text.hpp"
 #include "ca/certificate.hpp"
 #include "cli/drill/checks.hpp"
@@ -65,13 +66,7 @@ EchoOrigin::EchoOrigin()
   }
   root_pem_ = x509::to_pem(root);
 
-  // Signals are for the run to take.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  thread_ = std::thread(&EchoOrigin::serve, this);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  thread_ = start_quiet_thread([this] { serve(); });
 }
 
 EchoOrigin::~EchoOrigin() {

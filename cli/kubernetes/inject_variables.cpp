@@ -5,6 +5,7 @@
 
 #include "cli/box_environment.hpp"
 #include "cli/config.hpp"
+#include "cli/litter.hpp"
 #include "sandbox-adapters/kubernetes/layout.hpp"
 
 namespace keyweir {
@@ -14,36 +15,16 @@ namespace k8s = kubernetes;
 
 constexpr std::string_view usual_gateway = "http://keyweir-gateway.keyweir.svc:8899";
 
-class PassingFolder {
- public:
-  PassingFolder() {
-    std::string pattern = std::filesystem::temp_directory_path() / "keyweir-XXXXXX";
-    if (::mkdtemp(pattern.data()) == nullptr) throw UserError(system_error("cannot make " + pattern).message);
-    path_ = pattern;
-  }
-  PassingFolder(const PassingFolder&) = delete;
-  PassingFolder& operator=(const PassingFolder&) = delete;
-  ~PassingFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  const Path& path() const { return path_; }
-
- private:
-  Path path_;
-};
-
 // Not the whole config, which names files that only the proxy has.
 ProviderSet providers_in(const YamlNode& config) {
   return {config.find("providers"), SecretStores(config.find("stores"))};
 }
 
 Variables placeholders_of(const ProviderSet& providers, std::string_view box, std::vector<std::string> used) {
-  const PassingFolder state;
+  const Litter state(make_temporary_folder("keyweir"));
   plant_placeholder_seed(state.path());
   return Broker(providers, {std::string(box), state.path(), std::move(used)})
-      .environment(Path(k8s::public_folder) / "home");
+      .environment(Path(k8s::public_folder) / exported_home);
 }
 
 bool is_config_map_key(const Path& name) {
@@ -78,7 +59,7 @@ void InjectionFlags::describe(const Command& command) {
                  fmt::format("The gateway, as pods reach it [{}]", usual_gateway));
 }
 
-k8s::Injection InjectionFlags::injection(const k8s::PodSettings& pod, Variables placeholders) const {
+k8s::Injection InjectionFlags::injection(const k8s::PodSettings& pod, const Variables& placeholders) const {
   k8s::Injection made{image.value_or("keyweir:" KEYWEIR_VERSION)};
   for (const char* known : {"Always", "IfNotPresent", "Never"}) {
     if (iequals(pull_policy.value_or(""), known)) made.pull_policy = known;
@@ -98,11 +79,7 @@ k8s::Injection InjectionFlags::injection(const k8s::PodSettings& pod, Variables 
     made.variables = trust_variables(trust);
     made.variables["KUBERNETES_SERVICE_HOST"] = "kubernetes.default.svc";  // in place of an address
   }
-  made.variables.merge(placeholders);
-  if (!placeholders.empty()) {
-    throw UserError(
-        fmt::format("a provider's `env` names {}, which keyweir sets itself", placeholders.begin()->first));
-  }
+  add_placeholders(made.variables, placeholders);
   return made;
 }
 
@@ -111,7 +88,7 @@ Variables placeholders_in(const k8s::Manifest& config_map) {
   for (const std::string_view key : {k8s::config_key, k8s::policy_key}) {
     if (config_map["data"][key].is_null()) throw UserError(fmt::format("the {} has no key {}", name, key));
   }
-  const PassingFolder folder;
+  const Litter folder(make_temporary_folder("keyweir"));
   try {
     for (const auto& [key, text] : config_map["data"].entries()) {
       if (!is_config_map_key(key.text()))

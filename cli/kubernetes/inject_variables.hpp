@@ -14,7 +14,7 @@ struct InjectionFlags {
   void describe(const Command& command);
   // With the variables that every pod of this mode gets, and `placeholders`.
   kubernetes::Injection injection(const kubernetes::PodSettings& pod,
-                                  std::map<std::string, std::string> placeholders) const;
+                                  const std::map<std::string, std::string>& placeholders) const;
 };
 
 // The providers' variables, as the sidecar that mounts this ConfigMap will know them. Whoever wrote it can

@@ -6,11 +6,10 @@
 #include "base/log.hpp"
 #include "base/subprocess.hpp"
 #include "ca/trust.hpp"
+#include "cli/box_environment.hpp"
 #include "cli/config.hpp"
 #include "cli/kubernetes/inject_variables.hpp"
 #include "cli/serve/serve.hpp"
-#include "policy/diff/diff.hpp"
-#include "providers/box_files.hpp"
 #include "proxy/io/socket.hpp"
 #include "sandbox-adapters/kubernetes/firewall.hpp"
 #include "sandbox-adapters/kubernetes/layout.hpp"
@@ -52,10 +51,7 @@ Policy load_policy_with_bypass(const Locations& locations, const Config& config)
   Policy policy = Policy::load(with_bypass(locations.policies()), read, config.providers.hosts());
   if (config.ceiling.empty()) return policy;
   // `bypass` is the config's own word, so the ceiling has it too.
-  const Policy ceiling =
-      Policy::load(with_bypass(config.ceiling), read, config.providers.hosts(), ProviderTrust::assumed);
-  require_within(policy, ceiling, WallClock::now());
-  return policy.bounded_by(ceiling);
+  return under_ceiling(policy, with_bypass(config.ceiling), config, read);
 }
 
 // What the app finds in its two folders. It can write to neither.
@@ -64,14 +60,10 @@ void publish_for_app(const Config& config, const Policy& policy, const Path& sta
   const TrustFiles trust{Path(kubernetes::public_folder)};
   trust.export_for(authority, trust);
 
-  std::string token = "keyweir-placeholder";
-  std::map<std::string, std::string> files;
-  for (const auto& [path, content] :
-       Broker(config.providers, {std::string(default_box), state, policy.providers()}).files()) {
-    files.emplace("home/" + path, content);
-    if (path == ".kube/token") token = content;
-  }
-  or_throw(write_box_files(trust.folder, files));
+  const Broker broker(config.providers, {std::string(default_box), state, policy.providers()});
+  export_provider_files(broker, trust.folder);
+  const auto files = broker.files();
+  const std::string token = files.contains(".kube/token") ? files.at(".kube/token") : "keyweir-placeholder";
 
   const Path stand_in = kubernetes::stand_in_folder;
   const std::string name_space = or_throw(read_file(Path(kubernetes::service_account_folder) / "namespace"));

@@ -3,6 +3,7 @@
 #include <fstream>
 #include <iostream>
 
+#include "base/json_members.hpp"
 #include "base/timestamp.hpp"
 #include "base/user_files.hpp"
 #include "cli/command.hpp"
@@ -195,18 +196,7 @@ std::vector<std::pair<std::string_view, std::string_view>> facts_of(const Decisi
   return facts("deny", name_of(refusal.code), refusal.rule, "", refusal.message, refusal.hint);
 }
 
-std::string as_json_line(const Decision& decision) {
-  std::string line;
-  for (const auto& [name, value] : facts_of(decision)) {
-    line += fmt::format("{}\"{}\": ", line.empty() ? "{" : ", ", name);
-    if (value.empty()) {
-      line += "null";
-    } else {
-      append_json_string(line, value);
-    }
-  }
-  return line + "}\n";
-}
+std::string as_json_line(const Decision& decision) { return "{" + json_members(facts_of(decision)) + "}\n"; }
 
 std::string as_table(const Decision& decision) {
   std::string table;

@@ -78,8 +78,8 @@ void examine_system_trust(Checkup& checkup, const Locations& locations) {
       return "keyweir's authority is in your keychain; `keyweir doctor --distrust-ca` withdraws it";
     throw UserError(fmt::format(
         "on macOS, programs built before Go 1.27 ignore SSL_CERT_FILE, so these will reject the proxy: {}. "
-        "Upgrade "
-        "them, or run `keyweir doctor --trust-ca`, after which all your programs trust keyweir's authority",
+        "Upgrade them, or run `keyweir doctor --trust-ca`, after which all your programs trust keyweir's "
+        "authority",
         fmt::join(programs, ", ")));
   });
 }

@@ -86,12 +86,10 @@ void furnish_box(BoxSpec& spec, const Setup& setup, const HostPort& proxy) {
   Variables ours = client_variables(proxy, TrustFiles{spec.shared.in_box});
   if (const auto wished = spec.environment.find("JAVA_TOOL_OPTIONS"); wished != spec.environment.end())
     ours[wished->first] += " " + wished->second;
-  for (const auto& [name, value] : broker.environment(spec.home.in_box)) {
-    // npm finds that file in the home folder by itself, and refuses to read it twice.
-    if (name == "NPM_CONFIG_GLOBALCONFIG") continue;
-    if (!ours.emplace(name, value).second)
-      throw UserError(fmt::format("a provider's `env` names {}, which keyweir sets itself", name));
-  }
+  Variables placeholders = broker.environment(spec.home.in_box);
+  // npm finds that file in the home folder by itself, and refuses to read it twice.
+  placeholders.erase("NPM_CONFIG_GLOBALCONFIG");
+  add_placeholders(ours, placeholders);
   ours.merge(spec.environment);
   spec.environment = std::move(ours);
 }

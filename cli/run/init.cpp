@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/run/approval.hpp"
+#include "policy/learn/addition.hpp"
 #include "policy/preset.hpp"
 #include "providers/provider.hpp"
 #include "sandbox-adapters/git.hpp"
@@ -164,7 +165,7 @@ class StarterPolicy {
   }
 
   void start_endpoint(const Origin& origin, bool may_be_private) {
-    const std::string host = origin.scheme == Scheme::https ? origin.authority() : origin.to_string();
+    const std::string host = host_entry(origin);
     endpoints_ += fmt::format("  - host: {0}{1}{0}\n", host.starts_with('[') ? "\"" : "", host);
     const auto serves_it = [&](const auto& entry) {
       return config_.providers.find(entry.first)->serves(origin);

@@ -32,12 +32,6 @@ struct NewProvider {
   const Login* login() const { return profile && profile->login() ? &*profile->login() : nullptr; }
 };
 
-Json list_of(const std::vector<std::string>& texts) {
-  std::vector<Json> items;
-  std::transform(texts.begin(), texts.end(), std::back_inserter(items), Json::of_text);
-  return Json::of_items(items);
-}
-
 NewProvider plan(const AddArguments& arguments, const Path& config) {
   if (!arguments.surplus.empty()) {
     throw UserError("a secret is never an argument; keyweir asks for it, or reads it from stdin");
@@ -76,8 +70,8 @@ NewProvider plan(const AddArguments& arguments, const Path& config) {
   } else {
     entry.emplace_back("secret", secret);
   }
-  if (!arguments.hosts.empty()) entry.emplace_back("hosts", list_of(arguments.hosts));
-  if (!arguments.variables.empty()) entry.emplace_back("env", list_of(arguments.variables));
+  if (!arguments.hosts.empty()) entry.emplace_back("hosts", Json::of_texts(arguments.hosts));
+  if (!arguments.variables.empty()) entry.emplace_back("env", Json::of_texts(arguments.variables));
   added.entry = Json::of_entries(entry);
   return added;
 }

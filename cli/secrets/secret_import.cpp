@@ -13,10 +13,7 @@
 #include "providers/placeholder.hpp"
 #include "providers/profile.hpp"
 #include "providers/stores/keychain.hpp"
-
-#ifdef __APPLE__
-extern char** environ;
-#endif
+#include "sandbox-adapters/process.hpp"
 
 namespace keyweir {
 namespace {
@@ -74,11 +71,8 @@ class KnownVariables {
 
 DotenvVariables from_environment() {
   DotenvVariables variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::string name(text.substr(0, text.find('=')));
-    if (is_variable_name(name))
-      variables.emplace(name, Secret(text.substr(std::min(name.size() + 1, text.size()))));
+  for (const auto& [name, value] : host_environment()) {
+    if (is_variable_name(name)) variables.emplace(name, Secret(value));
   }
   return variables;
 }

@@ -7,15 +7,11 @@
 #include "cli/command.hpp"
 #include "cli/config.hpp"
 #include "cli/output.hpp"
-#include "providers/box_files.hpp"
 #include "providers/json.hpp"
 #include "proxy/blocking_client.hpp"
 
 namespace keyweir {
 namespace {
-
-// The exported folder that stands for the box's home, where providers' clients look for their files.
-constexpr std::string_view exported_home = "home";
 
 struct EnvFlags {
   std::optional<std::string> sandbox;
@@ -133,12 +129,6 @@ std::vector<std::string> used_providers(const Locations& locations, const Config
   return has_policy ? load_policy(locations, config).providers() : std::vector<std::string>();
 }
 
-void export_files(const Broker& broker, const Path& folder) {
-  std::map<std::string, std::string> files;
-  for (const auto& [path, content] : broker.files()) files.emplace(Path(exported_home) / path, content);
-  or_throw(write_box_files(folder, files));
-}
-
 int print_environment(const EnvFlags& flags, const Locations& locations) {
   const auto format = choose_formatter(flags.format.value_or("sh"));
   if (flags.sandbox && locations.policy_is_named())
@@ -157,17 +147,13 @@ int print_environment(const EnvFlags& flags, const Locations& locations) {
                                          sandbox != nullptr ? load_policy(*sandbox, config).providers()
                                                             : used_providers(locations, config)});
   const auto home = flags.export_to ? std::optional(in_box.folder / exported_home) : std::nullopt;
-  for (const auto& [name, value] : broker.environment(home)) {
-    if (!variables.emplace(name, value).second) {
-      throw UserError(fmt::format("a provider's `env` names {}, which keyweir sets itself", name));
-    }
-  }
+  add_placeholders(variables, broker.environment(home));
   const std::string text = format(variables);
 
   const std::string authority = Authority({state, config.authority}).certificate_pem();
   if (flags.export_to) {
     on_host.export_for(authority, in_box);
-    export_files(broker, on_host.folder);
+    export_provider_files(broker, on_host.folder);
   } else {
     on_host.write(authority, in_box);
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "base/yaml_lists.hpp"
 
 namespace keyweir {
 namespace {
@@ -47,10 +48,6 @@ Result<NamePattern> parse_field_pattern(std::string_view text) {
     return NamePattern::of_name(text);
   }
   return Error{"expected the name of a root field, such as createIssue; what lies below one is not judged"};
-}
-
-std::vector<YamlNode> one_or_many(const YamlNode& node) {
-  return node.is_scalar() ? std::vector{node} : node.items();
 }
 
 template <class Matches>

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/field_names.hpp"
+#include "base/form.hpp"
 #include "policy/body/graphql.hpp"
 #include "policy/body/json_bodies.hpp"
 #include "policy/reading.hpp"
@@ -9,14 +11,10 @@
 namespace keyweir {
 namespace {
 
-// CGI and its heirs cannot tell `_` from `-` in a field's name.
 std::vector<std::string_view> values_of_field(const Fields& fields, std::string_view lower_name) {
   std::vector<std::string_view> values;
   for (const Field field : fields) {
-    if (std::equal(field.name.begin(), field.name.end(), lower_name.begin(), lower_name.end(),
-                   [](char c, char wanted) { return (c == '_' ? '-' : to_lower(c)) == wanted; })) {
-      values.push_back(field.value);
-    }
+    if (reads_as_field(field.name, lower_name)) values.push_back(field.value);
   }
   return values;
 }
@@ -73,9 +71,7 @@ Content read_graphql_url(std::string_view query) {
   if (contains(query, ";")) return Content::unreadable("the URL's query holds a `;`");
   std::optional<std::string> document;
   for (const QueryParameter& parameter : split_query(query)) {
-    std::string spaced(parameter.value);
-    std::replace(spaced.begin(), spaced.end(), '+', ' ');
-    const std::string value = percent_decode(spaced);
+    const std::string value = decode_form_text(parameter.value);
     if (parameter.key == "query" && !document) {
       document = value;
     } else if (parameter.key == "extensions" ? names_stored_operation(value)

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/json_members.hpp"
 #include "base/text.hpp"
 
 namespace keyweir {
@@ -53,33 +54,24 @@ std::string summary_of(const Excess& widened) {
                      credentials == 0 ? "" : fmt::format(", {} with a credential", credentials));
 }
 
-std::string json_object(std::initializer_list<std::pair<std::string_view, std::string>> texts,
-                        std::string_view more) {
-  std::string object;
-  for (const auto& [name, text] : texts) {
-    object += fmt::format("{}\"{}\": {}", object.empty() ? "{" : ", ", name, text.empty() ? "null" : "");
-    if (!text.empty()) append_json_string(object, text);
-  }
-  return object.append(more) + "}";
-}
-
 std::string json_object(const Change& change) {
-  return json_object(
-      {{"method", change.method},
-       {"url", change.url},
-       {"provider", change.provider},
-       {"rule", change.rule},
-       {"kind", std::string(name_of(change.kind))},
-       {"rule_text", change.rule_text},
-       {"otherwise", change.otherwise},
-       {"action", change.action},
-       {"address", change.address},
-       {"time", change.time ? format_time(*change.time) : ""}},
-      fmt::format(R"(, "held": {}, "needs_placeholder": {})", change.held, change.needs_placeholder));
+  const std::string time = change.time ? format_time(*change.time) : "";
+  const std::string texts = json_members({{"method", change.method},
+                                          {"url", change.url},
+                                          {"provider", change.provider},
+                                          {"rule", change.rule},
+                                          {"kind", name_of(change.kind)},
+                                          {"rule_text", change.rule_text},
+                                          {"otherwise", change.otherwise},
+                                          {"action", change.action},
+                                          {"address", change.address},
+                                          {"time", time}});
+  return fmt::format(R"({{{}, "held": {}, "needs_placeholder": {}}})", texts, change.held,
+                     change.needs_placeholder);
 }
 
 std::string json_object(const Undecided& undecided) {
-  return json_object({{"rule", undecided.rule}, {"reason", undecided.reason}}, "");
+  return "{" + json_members({{"rule", undecided.rule}, {"reason", undecided.reason}}) + "}";
 }
 
 template <class Item>

@@ -44,11 +44,6 @@ bool glob_may_meet(std::string_view glob, const HostPattern& pattern) {
 
 }  // namespace
 
-std::vector<YamlNode> items_of(const YamlNode& map, std::string_view key) {
-  const auto list = map.find(key);
-  return list ? list->items() : std::vector<YamlNode>();
-}
-
 std::string text_of(const YamlNode& map, std::string_view key) {
   const auto value = map.find(key);
   return value && !value->is_null() ? std::string(trim(value->text())) : std::string();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/host_pattern.hpp"
+#include "base/yaml_lists.hpp"
 #include "policy/import/import.hpp"
 
 namespace keyweir {
@@ -73,8 +74,6 @@ class Draft {
   std::map<std::string, std::size_t> note_indexes_;
 };
 
-// The items of a list that may be absent.
-std::vector<YamlNode> items_of(const YamlNode& map, std::string_view key);
 // The text of a value that may be absent.
 std::string text_of(const YamlNode& map, std::string_view key);
 

@@ -4,6 +4,7 @@
 
 #include "base/host_pattern.hpp"
 #include "base/text.hpp"
+#include "base/yaml_lists.hpp"
 #include "base/yaml_text.hpp"
 
 namespace keyweir {
@@ -54,11 +55,6 @@ YamlNode parse_lines(const TextLines& lines) {
   return YamlNode::parse(fmt::format("{}", fmt::join(lines, "\n")), "the new rules");
 }
 
-std::vector<YamlNode> items_at(const YamlNode& map, std::string_view key) {
-  const auto list = map.find(key);
-  return list ? list->items() : std::vector<YamlNode>();
-}
-
 // `lines` are items of a list, with their dashes at the margin. In brackets they are written as JSON, so that
 // JSON stays JSON.
 std::string with_items(const YamlText& text, const YamlNode& map, const std::string& key, TextLines lines) {
@@ -84,11 +80,11 @@ std::string with_items(const YamlText& text, const YamlNode& map, const std::str
 
 // Whether `after` is the map `before` with the items added at one end of its list `key`.
 bool only_gains(const YamlNode& before, const YamlNode& after, std::string_view key, const YamlNode& added) {
-  const auto is_joined = [now = items_at(after, key)](std::vector<YamlNode> front, const auto& back) {
+  const auto is_joined = [now = items_of(after, key)](std::vector<YamlNode> front, const auto& back) {
     front.insert(front.end(), back.begin(), back.end());
     return std::equal(front.begin(), front.end(), now.begin(), now.end(), means_the_same);
   };
-  const std::vector<YamlNode> old = items_at(before, key);
+  const std::vector<YamlNode> old = items_of(before, key);
   return same_apart_from(key, before, after) &&
          (is_joined(old, added.items()) || is_joined(added.items(), old));
 }
@@ -99,7 +95,7 @@ class PolicyEdit {
       : original_(text),
         text_(text),
         root_(YamlNode::parse(text, file)),
-        endpoints_(items_at(root_, "endpoints")),
+        endpoints_(items_of(root_, "endpoints")),
         host_(or_throw(HostPattern::parse(addition.host))),
         addition_(std::move(addition)) {}
 
@@ -132,7 +128,7 @@ class PolicyEdit {
   bool is_home(const YamlNode& endpoint) const {
     const auto provider = endpoint.find("provider");
     const auto tunnel = endpoint.find("tunnel");
-    const auto is_listed = [ranges = items_at(endpoint, "addresses")](const std::string& text) {
+    const auto is_listed = [ranges = items_of(endpoint, "addresses")](const std::string& text) {
       const auto address = IpAddress::parse(text);
       return std::any_of(ranges.begin(), ranges.end(), [&](const YamlNode& node) {
         const auto range = Cidr::parse(trim(node.text()));
@@ -147,7 +143,7 @@ class PolicyEdit {
 
   void drop_rules_of(const YamlNode& endpoint) {
     std::set<std::string> present;
-    for (const YamlNode& item : items_at(endpoint, "allow")) present.insert(as_json(item));
+    for (const YamlNode& item : items_of(endpoint, "allow")) present.insert(as_json(item));
     std::erase_if(addition_.rules, [&](const Addition::Item& rule) {
       return present.contains(as_json(YamlNode::parse(rule.text, "the new rule")));
     });
@@ -159,7 +155,7 @@ class PolicyEdit {
     std::set<std::string> ranges;
     for (const YamlNode& endpoint : endpoints_) {
       if (!host_of(endpoint).covers(host_)) continue;
-      for (const YamlNode& range : items_at(endpoint, "addresses")) ranges.insert(range.text());
+      for (const YamlNode& range : items_of(endpoint, "addresses")) ranges.insert(range.text());
     }
     addition_.addresses.assign(ranges.begin(), ranges.end());
   }
@@ -168,7 +164,7 @@ class PolicyEdit {
     const TextLines lines = rule_lines(addition_.rules);
     std::string edited = with_items(text_, endpoints_[index], "allow", lines);
     const YamlNode root = YamlNode::parse(edited, root_.file());
-    const std::vector<YamlNode> now = items_at(root, "endpoints");
+    const std::vector<YamlNode> now = items_of(root, "endpoints");
     bool is_sound = same_apart_from("endpoints", root_, root) && now.size() == endpoints_.size();
     for (std::size_t i = 0; is_sound && i < now.size(); ++i) {
       is_sound = i == index ? only_gains(endpoints_[i], now[i], "allow", parse_lines(lines))

@@ -48,9 +48,7 @@ std::string repository_of(const Observation& seen) {
   const auto target = Target::parse(replayable_target(seen));
   const Fields no_fields;
   const auto git = target ? as_git_request({seen.method, seen.origin, *target, no_fields}) : std::nullopt;
-  std::string_view repo = git ? git->repo : "";
-  if (repo.ends_with(".git") && !repo.ends_with(".git.git")) repo.remove_suffix(4);
-  return literal_path(repo);
+  return literal_repo(git ? git->repo : "");
 }
 
 std::string methods_of_rule(const std::vector<std::string_view>& methods) {

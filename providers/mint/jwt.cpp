@@ -2,9 +2,9 @@
 
 #include <openssl/err.h>
 #include <openssl/evp.h>
-#include <openssl/pem.h>
 
 #include "base/crypto.hpp"
+#include "base/pem.hpp"
 #include "base/text.hpp"
 
 namespace keyweir {
@@ -15,9 +15,8 @@ constexpr std::size_t least_signature = 32;
 using SigningKey = Owned<EVP_PKEY, EVP_PKEY_free>;
 
 Result<SigningKey> read_rsa_key(std::string_view pem) {
-  const Owned<BIO, BIO_free> input(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
-  const auto never_prompt = [](char*, int, int, void*) { return -1; };
-  SigningKey key(input ? PEM_read_bio_PrivateKey(input.get(), nullptr, never_prompt, nullptr) : nullptr);
+  const auto input = pem_reader(pem);
+  SigningKey key(input ? PEM_read_bio_PrivateKey(input.get(), nullptr, no_passphrase, nullptr) : nullptr);
   ERR_clear_error();
   if (key && EVP_PKEY_is_a(key.get(), "RSA") == 1) return key;
   if (key) return Error{"the private key is not an RSA key"};
