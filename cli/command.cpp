@@ -3,12 +3,21 @@
 #include <CLI/CLI.hpp>
 
 #include "base/log.hpp"
+#include "base/text.hpp"
 
 namespace keyweir {
 namespace {
 
-std::vector<void (*)(Command)>& registered_commands() {
-  static std::vector<void (*)(Command)> commands;
+constexpr std::array topic_headings{"Run a command in a box",
+                                    "Front a box that you have",
+                                    "Write a policy",
+                                    "Set up secrets",
+                                    "Watch and approve",
+                                    "Kubernetes",
+                                    "Other"};
+
+std::multimap<Command::Topic, void (*)(Command)>& registered_commands() {
+  static std::multimap<Command::Topic, void (*)(Command)> commands;
   return commands;
 }
 
@@ -24,6 +33,31 @@ std::vector<std::string> words_to_parse(int argc, char** argv) {
 }
 
 std::string unshielded(const std::string& word) { return word.substr(0, word.find('\0')); }
+
+// In our own words only. CLI11 would quote the argument, which may be a secret that was typed in the wrong
+// place.
+std::string advice_on_extras(const CLI::App& root) {
+  const CLI::App* app = &root;
+  std::string path = root.get_name();
+  while (!app->get_subcommands().empty()) {
+    app = app->get_subcommands().front();
+    path += " " + app->get_name();
+  }
+  std::vector<std::string> names;
+  for (const CLI::App* below : app->get_subcommands(nullptr)) names.push_back(below->get_name());
+  for (const CLI::Option* option : app->get_options()) {
+    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+  }
+  const std::vector<std::string_view> known(names.begin(), names.end());
+  const std::vector<std::string> extras = root.remaining(true);
+  std::string advice = "see `" + path + " --help`";
+  if (const auto near = nearest(extras.empty() ? "" : extras.front(), known);
+      near && extras.front().size() > 2)
+    advice.insert(0, "did you mean '" + std::string(*near) + "'? Else ");
+  if (app->get_option_no_throw("COMMAND") != nullptr)
+    advice += ", and put -- before a command that has options of its own";
+  return advice;
+}
 
 void add_outlines(const CLI::App& app, const std::string& path, std::vector<Command::Outline>& outlines) {
   Command::Outline outline{path, app.get_description(), app.get_footer()};
@@ -41,7 +75,9 @@ void add_outlines(const CLI::App& app, const std::string& path, std::vector<Comm
 
 }  // namespace
 
-Command::Registration::Registration(void (*describe)(Command)) { registered_commands().push_back(describe); }
+Command::Registration::Registration(Topic topic, void (*describe)(Command)) {
+  registered_commands().emplace(topic, describe);
+}
 
 struct Command::Parse {
   Locations::Flags flags;
@@ -53,20 +89,26 @@ int Command::run(int argc, char** argv) {
   app.set_version_flag("--version", "keyweir " KEYWEIR_VERSION);
   app.footer(
       "Examples:\n"
-      "  keyweir check                                     # are the config and ./keyweir.yaml valid?\n"
+      "  keyweir provider add anthropic                    # the key goes into the keychain\n"
+      "  keyweir init                                      # writes ./keyweir.yaml\n"
+      "  keyweir run -- claude                             # in a box whose only door is the proxy\n"
       "  keyweir explain GET https://api.github.com/user   # would this be allowed, and by which rule?\n"
-      "  keyweir serve                                     # the proxy, on 127.0.0.1:8899\n"
-      "  eval \"$(keyweir env)\"                             # send this shell's clients through it\n\n"
+      "  keyweir serve                                     # the proxy alone, on 127.0.0.1:8899\n\n"
       "`keyweir COMMAND --help` says more. Exit status: 0 success, 1 a \"no\", 2 a usage or file error.");
   app.require_subcommand(0, 1);
   Parse parse;
-  for (const auto describe : registered_commands()) describe(Command(app, parse));
+  for (const auto& [topic, describe] : registered_commands()) {
+    const std::size_t earlier = app.get_subcommands(nullptr).size();
+    describe(Command(app, parse));
+    const std::vector<CLI::App*> all = app.get_subcommands(nullptr);
+    for (CLI::App* added : std::span(all).subspan(earlier))
+      added->group(topic_headings.at(static_cast<std::size_t>(topic)));
+  }
   Command(app, parse).add_common_options();
   try {
     app.parse(words_to_parse(argc, argv));
   } catch (const CLI::ExtrasError&) {
-    // CLI11 would quote the argument, which may be a secret that was typed in the wrong place.
-    log_line("an unknown command, option or extra argument was given; see --help");
+    log_line("an unknown command, option or extra argument was given; " + advice_on_extras(app));
     return exit_usage;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? exit_success : exit_usage;

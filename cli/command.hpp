@@ -23,9 +23,12 @@ class Command {
  public:
   using Action = std::function<int(const Locations&)>;
 
+  // The headings of --help, in their order.
+  enum class Topic : std::uint8_t { boxes, fronting, policies, secrets, oversight, kubernetes, other };
+
   // A constant of this type, in a command's file, puts the command in the program.
   struct Registration {
-    explicit Registration(void (*describe)(Command root));
+    Registration(Topic topic, void (*describe)(Command root));
   };
 
   // What --help knows of one command.

@@ -160,7 +160,7 @@ void add_completion(Command root) {
   });
 }
 
-const Command::Registration completion_command(add_completion);
+const Command::Registration completion_command(Command::Topic::other, add_completion);
 
 }  // namespace
 }  // namespace keyweir

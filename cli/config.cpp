@@ -82,6 +82,13 @@ Result<PolicySource> read_policy_file(const Path& name, bool included) {
   return PolicySource{name, folder / name.filename(), *std::move(text)};
 }
 
+Policy load_policy(const Locations& locations, const Config& config) {
+  if (!locations.policy_is_named() && !std::filesystem::is_regular_file(locations.policy()))
+    throw UserError(
+        "there is no keyweir.yaml here; write one with `keyweir init`, or name one with --policy");
+  return load_policy(locations, config, read_policy_file);
+}
+
 Policy load_policy(const Locations& locations, const Config& config, const PolicyReader& reader) {
   return load_box_policy(locations.policies(), config, std::nullopt, reader);
 }

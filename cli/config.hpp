@@ -36,8 +36,8 @@ Result<PolicySource> read_policy_file(const Path& name, bool included);
 // All of these throw UserError.
 Config parse_config(const YamlNode& document);
 Config load_config(const Locations& locations);
-Policy load_policy(const Locations& locations, const Config& config,
-                   const PolicyReader& reader = read_policy_file);
+Policy load_policy(const Locations& locations, const Config& config);
+Policy load_policy(const Locations& locations, const Config& config, const PolicyReader& reader);
 Policy load_policy(const SandboxSettings& sandbox, const Config& config,
                    const PolicyReader& reader = read_policy_file);
 std::vector<Sandbox> load_sandboxes(const Config& config);

@@ -65,7 +65,7 @@ void add_manual(Command root) {
       });
 }
 
-const Command::Registration manual_command(add_manual);
+const Command::Registration manual_command(Command::Topic::other, add_manual);
 
 }  // namespace
 }  // namespace keyweir

@@ -253,7 +253,7 @@ void add_compose(Command root) {
   });
 }
 
-const Command::Registration compose_command(add_compose);
+const Command::Registration compose_command(Command::Topic::fronting, add_compose);
 
 }  // namespace
 }  // namespace keyweir::compose

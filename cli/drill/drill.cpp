@@ -235,7 +235,7 @@ void add_drill(Command root) {
   command.action([flags](const Locations& /*locations*/) { return run_drill(*flags); });
 }
 
-const Command::Registration drill_command(add_drill);
+const Command::Registration drill_command(Command::Topic::boxes, add_drill);
 
 }  // namespace
 }  // namespace keyweir::drill

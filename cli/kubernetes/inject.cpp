@@ -155,7 +155,7 @@ void add_inject(Command root) {
   command.action([flags](const Locations& locations) { return inject_files(*flags, locations); });
 }
 
-const Command::Registration inject_command(add_inject);
+const Command::Registration inject_command(Command::Topic::kubernetes, add_inject);
 
 }  // namespace
 }  // namespace keyweir

@@ -120,7 +120,7 @@ void add_sidecar(Command root) {
       .action(serve_pod);
 }
 
-const Command::Registration sidecar_command(add_sidecar);
+const Command::Registration sidecar_command(Command::Topic::kubernetes, add_sidecar);
 
 }  // namespace
 }  // namespace keyweir

@@ -83,7 +83,7 @@ void add_webhook(Command root) {
   command.action([flags](const Locations& locations) { return serve_webhook(*flags, locations); });
 }
 
-const Command::Registration webhook_command(add_webhook);
+const Command::Registration webhook_command(Command::Topic::kubernetes, add_webhook);
 
 }  // namespace
 }  // namespace keyweir

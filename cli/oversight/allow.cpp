@@ -88,7 +88,7 @@ void add_allow(Command root) {
   command.action([flags](const Locations& locations) { return allow(*flags, locations); });
 }
 
-const Command::Registration allow_command(add_allow);
+const Command::Registration allow_command(Command::Topic::oversight, add_allow);
 
 }  // namespace
 }  // namespace keyweir

@@ -117,7 +117,7 @@ void add_approvals(Command root) {
   no.action([flags](const Locations& locations) { return reject(*flags, locations); });
 }
 
-const Command::Registration approvals_commands(add_approvals);
+const Command::Registration approvals_commands(Command::Topic::oversight, add_approvals);
 
 }  // namespace
 }  // namespace keyweir

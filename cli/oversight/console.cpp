@@ -135,7 +135,7 @@ void add_console(Command root) {
   });
 }
 
-const Command::Registration console_command(add_console);
+const Command::Registration console_command(Command::Topic::oversight, add_console);
 
 }  // namespace
 }  // namespace keyweir

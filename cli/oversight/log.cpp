@@ -90,7 +90,7 @@ void add_log(Command root) {
   });
 }
 
-const Command::Registration log_command(add_log);
+const Command::Registration log_command(Command::Topic::oversight, add_log);
 
 }  // namespace
 }  // namespace keyweir

@@ -63,7 +63,7 @@ void add_check(Command root) {
   command.action([strict](const Locations& locations) { return check(locations, *strict); });
 }
 
-const Command::Registration check_command(add_check);
+const Command::Registration check_command(Command::Topic::policies, add_check);
 
 }  // namespace
 }  // namespace keyweir

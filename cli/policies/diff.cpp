@@ -46,7 +46,7 @@ void add_diff(Command root) {
   command.action([options](const Locations& locations) { return diff(locations, *options); });
 }
 
-const Command::Registration diff_command(add_diff);
+const Command::Registration diff_command(Command::Topic::policies, add_diff);
 
 }  // namespace
 }  // namespace keyweir

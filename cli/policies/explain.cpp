@@ -256,7 +256,7 @@ void add_explain(Command root) {
   command.action([options](const Locations& locations) { return explain(locations, *options); });
 }
 
-const Command::Registration explain_command(add_explain);
+const Command::Registration explain_command(Command::Topic::policies, add_explain);
 
 }  // namespace
 }  // namespace keyweir

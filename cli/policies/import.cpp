@@ -36,7 +36,7 @@ void add_import(Command root) {
   command.action([options](const Locations&) { return import_policy(*options); });
 }
 
-const Command::Registration import_command(add_import);
+const Command::Registration import_command(Command::Topic::policies, add_import);
 
 }  // namespace
 }  // namespace keyweir

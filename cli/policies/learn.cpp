@@ -174,7 +174,7 @@ void add_learn(Command root) {
   command.action([flags](const Locations& locations) { return learn(*flags, locations); });
 }
 
-const Command::Registration learn_command(add_learn);
+const Command::Registration learn_command(Command::Topic::policies, add_learn);
 
 }  // namespace
 }  // namespace keyweir

@@ -123,7 +123,7 @@ void add_doctor(Command root) {
   command.action([flags](const Locations& locations) { return doctor(*flags, locations); });
 }
 
-const Command::Registration doctor_command(add_doctor);
+const Command::Registration doctor_command(Command::Topic::boxes, add_doctor);
 
 }  // namespace
 }  // namespace keyweir

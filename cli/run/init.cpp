@@ -247,7 +247,7 @@ void add_init(Command root) {
       [overwrites](const Locations& locations) { return write_starter_policy(*overwrites, locations); });
 }
 
-const Command::Registration init_command(add_init);
+const Command::Registration init_command(Command::Topic::boxes, add_init);
 
 }  // namespace
 }  // namespace keyweir

@@ -68,12 +68,8 @@ std::string program_in_box(const std::string& named, const std::optional<Path>& 
 }
 
 Policy load_approved_policy(const RunFlags& flags, const Locations& locations, const Config& config) {
-  const bool is_found = !locations.policy_is_named();
-  if (is_found && !std::filesystem::is_regular_file(locations.policy()))
-    throw UserError(
-        "there is no keyweir.yaml here; write one with `keyweir init`, or name one with --policy");
   Policy policy = load_policy(locations, config);
-  if (is_found && !flags.dry_run) require_approval(locations, config, policy);
+  if (!locations.policy_is_named() && !flags.dry_run) require_approval(locations, config, policy);
   for (const std::string& note : policy.notes()) log_line("keyweir: " + note);
   return policy;
 }
@@ -181,7 +177,7 @@ void add_run(Command root) {
   command.action([flags](const Locations& locations) { return run_command(*flags, locations); });
 }
 
-const Command::Registration run_registration(add_run);
+const Command::Registration run_registration(Command::Topic::boxes, add_run);
 
 }  // namespace
 }  // namespace keyweir

@@ -32,7 +32,7 @@ void add_trust(Command root) {
   command.action([says_yes](const Locations& locations) { return trust(*says_yes, locations); });
 }
 
-const Command::Registration trust_command(add_trust);
+const Command::Registration trust_command(Command::Topic::boxes, add_trust);
 
 }  // namespace
 }  // namespace keyweir

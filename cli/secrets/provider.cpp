@@ -94,7 +94,7 @@ void add_provider(Command root) {
   test.action([names](const Locations& locations) { return test_providers(*names, locations); });
 }
 
-const Command::Registration provider_command(add_provider);
+const Command::Registration provider_command(Command::Topic::secrets, add_provider);
 
 }  // namespace
 }  // namespace keyweir

@@ -127,8 +127,12 @@ void log_in_and_store(const Login& login, const YamlNode& reference, const Store
 
 // Takes a secret from stdin if one is there, and asks for one only if the keychain lacks it. Returns what is
 // left for the user to do.
-std::optional<std::string> fill_keychain(const NewProvider& added, const StoreAccess& access) {
+std::optional<std::string> fill_keychain(const NewProvider& added, const StoreAccess& access,
+                                         const Path& config) {
   const std::string& name = added.keychain_name;
+  // No box sees the config's folder.
+  const std::string file = quote_word(
+      printable("file:" + (std::filesystem::absolute(config).parent_path() / (name + ".secret")).native()));
   const auto held = access.keychain().read(Keychain::own_entry(name), access.deadline());
   const bool is_aws = added.profile && added.profile->name() == "aws";
   std::optional<Secret> value;
@@ -136,11 +140,21 @@ std::optional<std::string> fill_keychain(const NewProvider& added, const StoreAc
     value = ask_for_secret(is_aws ? "KEY_ID:SECRET_KEY" : "The secret for " + name);
   if (value) {
     const auto stored = access.keychain().write(Keychain::own_entry(name), *value, access.deadline());
-    if (!stored) throw UserError(stored.error().message + "; --secret names another store");
+    if (!stored) {
+      throw UserError(
+          fmt::format("{0}; --secret names another store, as in `--secret {1}`, which `keyweir secret set "
+                      "{1}` then fills",
+                      stored.error().message, file));
+    }
     print_line("stored keychain:" + name);
   }
   if (value || (held && *held)) return std::nullopt;
-  if (!held) return fmt::format("it has no secret yet, since {}", held.error().message);
+  if (!held) {
+    return fmt::format(
+        "it has no secret yet, since {0}; for a file, change its `secret` in the config to {1}, and run "
+        "`keyweir secret set {1}`",
+        held.error().message, file);
+  }
   return fmt::format("it has no secret yet; run `keyweir secret set {}`", name);
 }
 
@@ -164,7 +178,7 @@ int add_to_config(const AddArguments& arguments, const Locations& locations) {
     log_in_and_store(*added.login(), refresh_token_in(planned.at("providers").at(added.name)).value(),
                      access);
   } else if (!added.keychain_name.empty()) {
-    left_to_do = fill_keychain(added, access);
+    left_to_do = fill_keychain(added, access, file);
   }
 
   // The file is read again, since the user may have taken minutes.

@@ -99,7 +99,7 @@ void add_secret(Command root) {
   add_secret_import(secret);
 }
 
-const Command::Registration secret_command(add_secret);
+const Command::Registration secret_command(Command::Topic::secrets, add_secret);
 
 }  // namespace
 }  // namespace keyweir

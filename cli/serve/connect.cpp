@@ -49,7 +49,7 @@ void add_connect(Command root) {
   command.action([flags](const Locations& /*unused*/) { return connect(*flags); });
 }
 
-const Command::Registration connect_command(add_connect);
+const Command::Registration connect_command(Command::Topic::fronting, add_connect);
 
 }  // namespace
 }  // namespace keyweir

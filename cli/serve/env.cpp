@@ -178,7 +178,7 @@ void add_env(Command root) {
   command.action([flags](const Locations& locations) { return print_environment(*flags, locations); });
 }
 
-const Command::Registration env_command(add_env);
+const Command::Registration env_command(Command::Topic::fronting, add_env);
 
 }  // namespace
 }  // namespace keyweir

@@ -235,7 +235,7 @@ void add_serve(Command root) {
   command.action([flags](const Locations& locations) { return serve_boxes(*flags, locations); });
 }
 
-const Command::Registration serve_command(add_serve);
+const Command::Registration serve_command(Command::Topic::fronting, add_serve);
 
 }  // namespace
 

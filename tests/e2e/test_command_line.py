@@ -57,3 +57,30 @@ def test_where_the_state_is_kept(lab):
         assert not (lab.path / folder).exists()
         lab.keyweir("env", *arguments, env=env)
         assert (lab.path / folder / "ca.pem").exists()
+
+
+def test_the_help_lists_the_commands_by_task(lab):
+    sections = dict(re.findall(r"^(\w.*):\n((?:  .*\n)+)", lab.keyweir("--help").stdout, re.MULTILINE))
+    assert list(sections)[:3] == ["Options", "Run a command in a box", "Front a box that you have"]
+    assert "  init " in sections["Run a command in a box"] and "  diff " in sections["Write a policy"]
+
+
+@pytest.mark.parametrize(
+    "line, advice",
+    [
+        ("chek", "did you mean 'check'?"),
+        ("help", "did you mean '--help'?"),
+        ("secret lst", "did you mean 'list'?"),
+        ("check --stric", "did you mean '--strict'?"),
+        ("run ls -l", "given; see `keyweir run --help`, and put -- before"),
+        ("provider list madeup0token0madeup0token", "given; see `keyweir provider list --help`"),
+    ],
+)
+def test_an_unknown_word_gets_advice_and_is_not_repeated(lab, line, advice):
+    said = lab.keyweir(*line.split(), status=2).stderr
+    assert advice in said and line.split()[-1] not in re.findall(r"[\w-]+", said)
+
+
+@pytest.mark.parametrize("line", ["check", "serve", "trust", "explain GET https://api.test/"])
+def test_with_no_policy_a_command_points_to_init(lab, line):
+    assert "`keyweir init`" in lab.keyweir(*line.split(), status=2).stderr

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import hashlib
 import json
+import re
 import socket
 import subprocess
 import urllib.parse
@@ -294,3 +295,16 @@ def test_the_built_in_subscriptions_against_a_stand_in(
     assert service.server.only_request().headers["content-type"] == body
     assert keychain.entries == {f"keyweir:{profile}-refresh-token": lab.secret("refresh-1")}
     assert f"{profile}: ok" in lab.keyweir("provider", "test").stdout
+
+
+def test_with_no_keychain_the_advice_of_add_leads_to_a_working_provider(lab):
+    said = lab.keyweir("provider", "add", "openai", input=lab.secret(), status=2).stderr
+    option, fill = re.findall(r"`(?:keyweir )?((?:--secret|secret set) \S+)`", said)
+    lab.keyweir("provider", "add", "openai", *option.split())
+    lab.keyweir(*fill.split(), input=lab.secret())
+
+    said = lab.keyweir("provider", "add", "github", input="").stderr
+    (reference,) = re.findall(r"in the config to (\S+), and run `keyweir secret set \1`", said)
+    lab.write(lab.config_file, lab.config_file.read_text().replace("keychain:github", reference))
+    lab.keyweir("secret", "set", reference, input=lab.secret())
+    assert lab.keyweir("provider", "test").stdout.count(": ok (file:") == 2
