@@ -66,7 +66,8 @@ Guards::Guards(Layout& layout, Options options)
 
 void Guards::guard_workspace(const Path& workspace) {
   for (const char* name : reserved_names) layout_.protect(workspace / name);
-  if (type_of(workspace / ".git") == file_type::not_found) layout_.protect(workspace / ".git");
+  // Not only if it is missing: another run may have put its placeholder there since the walk.
+  if (!is_git_folder(workspace / ".git")) layout_.protect(workspace / ".git");
 }
 
 void Guards::guard_granted(const Path& path) {

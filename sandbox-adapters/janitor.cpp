@@ -55,13 +55,15 @@ bool make_placeholder(const Path& path) {
   return is_made;
 }
 
-void release_placeholder(const Path& path) {
+// False if a run still holds it.
+bool release_placeholder(const Path& path) {
   const Descriptor file = open_placeholder(path);
+  if (!file) return true;
+  if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) return errno != EWOULDBLOCK;
   struct stat status {};
-  if (file && ::flock(file.get(), LOCK_EX | LOCK_NB) == 0 && ::fstat(file.get(), &status) == 0 &&
-      status.st_nlink > 0 && is_placeholder(status)) {
+  if (::fstat(file.get(), &status) == 0 && status.st_nlink > 0 && is_placeholder(status))
     std::remove(path.c_str());
-  }
+  return true;
 }
 
 void kill_and_await(pid_t process) {
@@ -82,17 +84,22 @@ void clean_up(std::string_view orders) {
   const auto each = [&](char kind, const auto& work) {
     for (auto [at, end] = parsed.equal_range(kind); at != end; ++at) work(at->second);
   };
-  if (!parsed.contains(order_finish)) {
-    each(order_kill, [](const auto& words) { kill_and_await(std::stoi(words.at(0))); });
-    std::this_thread::sleep_for(Duration(50));  // the dying process may hold its locks a moment longer
-  }
+  const bool was_killed = !parsed.contains(order_finish);
+  if (was_killed) each(order_kill, [](const auto& words) { kill_and_await(std::stoi(words.at(0))); });
   each(order_run, [](const auto& words) {
     static_cast<void>(run_subprocess({words}, SteadyClock::now() + std::chrono::minutes(1)));
   });
-  each(order_release, [](const auto& words) { release_placeholder(words.at(0)); });
+
   each(order_remove, [](const auto& words) {
     std::error_code nobody_to_tell;
     std::filesystem::remove_all(words.at(0), nobody_to_tell);
+  });
+  // A dying run closes its end of the orders before its locks. Locks that outlast this wait are another
+  // run's.
+  const Deadline patience = SteadyClock::now() + std::chrono::seconds(was_killed ? 10 : 0);
+  each(order_release, [&](const auto& words) {
+    while (!release_placeholder(words.at(0)) && SteadyClock::now() < patience)
+      std::this_thread::sleep_for(Duration(20));
   });
 }
 

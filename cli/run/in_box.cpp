@@ -134,7 +134,9 @@ int run_in_box(const Setup& setup, BoxSpec spec, Adapter& adapter, const RunOpti
   make_run_folders(spec, traits, janitor);
   std::mutex reloading;
   std::optional<Server> proxy;
-  Control control({setup.state, options.is_learning});  // it ends before the proxy, which it may reload
+  std::optional<MountWatch> watch;
+  std::unique_ptr<Box> box;
+  Control control({setup.state, options.is_learning});  // it ends before those three, which a reload uses
   control.use(setup.approvals, options.boxes);
   Server::Options settings{
       .audit = options.audit, .version = KEYWEIR_VERSION, .on_record = options.on_record};
@@ -145,17 +147,18 @@ int run_in_box(const Setup& setup, BoxSpec spec, Adapter& adapter, const RunOpti
   OwnServices services(server, janitor);
   furnish_box(spec, setup, adapter.proxy_address(services));
   if (traits.needs_placeholders) janitor.reserve(spec.mounts);
-  MountWatch watch(traits.mounts ? spec.mounts : std::vector<Mount>());
+  watch.emplace(traits.mounts ? spec.mounts : std::vector<Mount>());
 
-  const std::unique_ptr<Box> box = adapter.start(spec, services);
+  box = adapter.start(spec, services);
   const SignalPasser passer(signals, *box);
   control.open(server.audit_file(), [&] {
     const std::lock_guard lock(reloading);
+    restore_mounts(*watch, *box);  // the edit has replaced the policy's file
     return server.reload(options.edited_setup);
   });
   const RepeatedLook look([&] {
-    restore_mounts(watch, *box);
     const std::lock_guard lock(reloading);
+    restore_mounts(*watch, *box);
     const std::optional<Setup> changed = options.changed_setup ? options.changed_setup() : std::nullopt;
     if (!changed) return;
     const Result<void> reloaded = server.reload([&] { return *changed; });

@@ -1,5 +1,6 @@
 """`keyweir run` under bubblewrap: the proxy, the network, the streams, the signals and the clean-up."""
 
+import fcntl
 import json
 import os
 import signal
@@ -172,6 +173,18 @@ def test_nothing_is_left_when_it_is_killed(lab, box, settle):
     wait_until(lambda: not os.listdir(box.path) and not list(box.runtime.glob("*/*")), "the clean-up")
 
 
+def test_the_clean_up_outwaits_the_locks_of_a_run_that_is_slow_to_die(box):
+    with box.started("sh", "-c", "echo ready; sleep 1000") as session:
+        session.expect("ready")
+        lingering = os.open(box.path / ".vscode", os.O_RDONLY)
+        fcntl.flock(lingering, fcntl.LOCK_SH)
+        session.process.kill()
+    wait_until(lambda: not list(box.runtime.glob("*/*")), "the clean-up to begin")
+    assert ".vscode" in os.listdir(box.path)
+    os.close(lingering)
+    wait_until(lambda: not os.listdir(box.path), "the clean-up to end")
+
+
 def test_runs_at_once_keep_their_own_proxies_and_protection(lab, box):
     origin = lab.origin()
     lab.configure([origin.endpoint()])
@@ -235,6 +248,8 @@ def test_an_interactive_shell_in_a_real_terminal(box):
         )
         assert "job control" not in terminal.expect("box> ").string
         assert terminal.ask("stty size") == "24 100"
+        # Before each prompt, readline reads the size and writes it back, which would undo a change.
+        terminal.expect("box> ")
 
         resize(terminal.reading, 40, 120)
         wait_until(lambda: terminal.ask("stty size") == "40 120", "the new size")

@@ -5,7 +5,6 @@ import shlex
 
 import pytest
 
-from harness import in_background
 from harness.box import Workspace
 from harness.oversight import console, held
 
@@ -25,10 +24,11 @@ def test_always_changes_a_workspace_policy_that_stays_trusted_and_protected(lab,
     put = f"{CURL} -X PUT {origin.url('/merge')}"
 
     with box.started() as session:
-        status = in_background(session.ask, put)
+        session.type(f"{put} >status &\n")
         lab.keyweir("approve", held(lab)[0]["id"], "--always")
-        assert status.result() == session.ask(put) == "200"
         assert session.ask("echo '# mine' >>keyweir.yaml || echo stopped").endswith("stopped")
+        session.type("wait\n")
+        assert session.ask("cat status") == session.ask(put) == "200"
         lab.keyweir("allow", "GET", origin.url("/b"))
         assert session.ask(f"{CURL} {origin.url('/b')}") == "200"
     assert box.sh(put) == "200"

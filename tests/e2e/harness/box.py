@@ -10,6 +10,7 @@ import signal
 import struct
 import subprocess
 import termios
+import time
 from pathlib import Path
 from typing import Any, Iterator, Optional, Sequence
 
@@ -139,11 +140,20 @@ class Session:
 
     def close(self) -> None:
         try:
-            # A hang-up ends a shell too, but bash can miss one that comes just before its prompt.
-            for _ in range(3):
+            give_up = time.monotonic() + DEADLINE
+            while self.process.poll() is None:
+                assert time.monotonic() < give_up, f"it outlived its hang-ups, after {self.unread[-2000:]!r}"
+                # A hang-up ends a shell too, but bash can miss one that comes just before its prompt.
                 self.process.send_signal(signal.SIGHUP)
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    self.process.wait(2)
-            self.status()
+                self.read_until_end(time.monotonic() + 2)
         finally:
             self.process.kill()
+
+    def read_until_end(self, give_up: float) -> None:
+        """A program that draws as it runs cannot end while its output is full."""
+        while self.process.poll() is None and time.monotonic() < give_up:
+            ready = select.select([self.reading], [], [], 0.02)[0]
+            piece = os.read(self.reading, 65536) if ready else b""
+            self.unread += piece.decode(errors="replace")
+            if ready and not piece:
+                time.sleep(0.02)
