@@ -34,7 +34,7 @@ std::string why_bwrap_fails() {
   };
   if (setting_is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
     return "AppArmor restricts user namespaces here: give bwrap a profile with the `userns` permission, as "
-           "docs/run.md shows";
+           "docs/isolators.md shows";
   }
   if (setting_is("kernel/unprivileged_userns_clone", "0"))
     return "user namespaces are off: `sudo sysctl kernel.unprivileged_userns_clone=1`";

@@ -60,6 +60,13 @@ def test_a_command_runs_in_the_configs_folder(lab):
     assert Served(lab, {"command": ["./helper", "a $file"]}).attached() == lab.secret()
 
 
+def test_a_command_has_the_proxys_variables_unless_env_takes_one_away(lab):
+    lab.env["MY_TOKEN"] = lab.secret()
+    assert Served(lab, {"command": ["printenv", "MY_TOKEN"]}).attached() == lab.secret()
+    without = {"command": ["env", "-u", "MY_TOKEN", "printenv", "MY_TOKEN"]}
+    assert "exited with status 1" in provider_test(lab, without, status=1)
+
+
 def test_nothing_that_a_failing_command_prints_or_is_given_reaches_the_box(lab):
     served = Served(lab, {"command": ["sh", "-c", 'echo "$0"; echo "$0" >&2; exit 1', lab.secret()]})
     assert "exited with status 1" in served.failure()
