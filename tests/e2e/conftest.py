@@ -1,13 +1,11 @@
 import contextlib
-import os
 import resource
-import shutil
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
+pytest_plugins = ["harness.fixtures"]
 
-from harness import Lab, missing_rig  # noqa: E402
 from harness.namespace import Namespace  # noqa: E402
 
 PROTOCOLS = ["h1", "h2"]
@@ -16,22 +14,6 @@ PROTOCOLS = ["h1", "h2"]
 def pytest_configure():
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
-
-
-def pytest_runtest_setup(item):
-    for marker in item.iter_markers("rig"):
-        if "KEYWEIR_ISOLATED" not in os.environ:
-            missing_rig("runs only under tests/rigs/isolate")
-        for program in marker.args:
-            if not shutil.which(program):
-                missing_rig(f"{program} is not on PATH")
-
-
-@pytest.fixture
-def lab():
-    """A scratch home with origins, proxies and clients on demand, which speak HTTP/1.1 unless told."""
-    with Lab() as made:
-        yield made
 
 
 @pytest.fixture(params=PROTOCOLS)

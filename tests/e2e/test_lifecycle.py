@@ -6,19 +6,8 @@ import signal
 import pytest
 
 from harness import Aborted, echo, wait_until
+from harness.streams import assert_flows, open_echo
 from harness.websocket import echo_frames, frame, read_frame, upgrade_fields
-
-
-def open_echo(client, url):
-    stream = client.open("POST", url)
-    assert_flows(stream)
-    return stream
-
-
-def assert_flows(stream):
-    expected = bytes(stream.received) + b"ping\n"
-    stream.send("ping\n")
-    assert stream.read_at_least(len(expected)) == expected
 
 
 def test_a_kept_alive_connection_follows_the_new_policy(pairing):

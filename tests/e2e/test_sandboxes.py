@@ -12,21 +12,10 @@ from harness.dns import look_up
 from harness.git import GitHost
 from harness.sandboxes import Gateway, basic, send_connect
 from harness.socks import SUCCEEDED, command, read_reply
+from harness.streams import assert_flows, open_echo
 
 OWN_LISTENER = {"listen": "127.0.0.1:0"}
 EACH_IDENTITY = pytest.mark.parametrize("identity", [{}, OWN_LISTENER], ids=["token", "listen"])
-
-
-def open_echo(view, origin):
-    stream = view.client().open("POST", origin.url())
-    assert_flows(stream)
-    return stream
-
-
-def assert_flows(stream):
-    expected = bytes(stream.received) + b"ping\n"
-    stream.send("ping\n")
-    assert stream.read_at_least(len(expected)) == expected
 
 
 def is_listening(proxy, address):
@@ -195,7 +184,8 @@ def test_a_reload_adds_and_removes_boxes(each_client, identity):
         gateway.add(name, [origin.endpoint(), server.tunnel()], **identity)
     proxy = gateway.serve("--threads", 2)
     gone = gateway.seen_by("removed")
-    kept, cut = open_echo(gateway.seen_by("kept"), origin), open_echo(gone, origin)
+    kept = open_echo(gateway.seen_by("kept").client(), origin.url())
+    cut = open_echo(gone.client(), origin.url())
     gone.tunnel(server.authority)
     gone.tls(origin.authority)
     del gateway.boxes["removed"]
@@ -207,7 +197,7 @@ def test_a_reload_adds_and_removes_boxes(each_client, identity):
     proxy.wait_for_metric("keyweir_connections", 1)
     assert not is_listening(proxy, gone.address) if identity else gone.connect(origin.authority).status == 407
     assert_flows(kept)
-    open_echo(gateway.seen_by("added"), origin)
+    open_echo(gateway.seen_by("added").client(), origin.url())
     assert "removed" not in proxy.status_page("/metrics").body.decode()
 
 
@@ -216,9 +206,9 @@ def test_a_new_token_works_at_once_and_a_reload_cuts_those_who_came_with_the_old
     gateway = Gateway(lab)
     gateway.add("a", [origin.endpoint()])
     gateway.serve()
-    old = open_echo(gateway.seen_by("a"), origin)
+    old = open_echo(gateway.seen_by("a").client(), origin.url())
     lab.write("a-login.secret", "the-new-one\n")
-    new = open_echo(gateway.seen_by("a", "the-new-one"), origin)
+    new = open_echo(gateway.seen_by("a", "the-new-one").client(), origin.url())
     assert gateway.seen_by("a").connect(origin.authority).status == 407
     assert gateway.reload() == "reloaded"
     with pytest.raises(Aborted):
@@ -234,7 +224,8 @@ def test_a_reload_cuts_those_whose_token_file_has_lost_it_but_not_those_whose_st
     gateway.add("a", [origin.endpoint()], token={"command": ["sh", "-c", script]})
     gateway.add("b", [origin.endpoint()])
     gateway.serve()
-    kept, cut = open_echo(gateway.seen_by("a", "slow"), origin), open_echo(gateway.seen_by("b"), origin)
+    kept = open_echo(gateway.seen_by("a", "slow").client(), origin.url())
+    cut = open_echo(gateway.seen_by("b").client(), origin.url())
     lab.write("hang", "")
     (lab.path / "b-login.secret").unlink() if content is None else lab.write("b-login.secret", content)
     gateway.sections["limits"] = {"secret_timeout": "200ms"}
@@ -251,7 +242,7 @@ def test_a_listener_can_pass_to_another_box_and_a_failed_reload_changes_nothing(
     proxy = gateway.serve()
     view = gateway.seen_by("a")
     assert view.address == f"unix:{lab.config_file.parent}/box.sock"
-    stream = open_echo(view, origin)
+    stream = open_echo(view.client(), origin.url())
 
     gateway.add("a", [origin.endpoint()])
     gateway.add("b", [], listen="unix:box.sock")

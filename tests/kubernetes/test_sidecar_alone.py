@@ -1,16 +1,9 @@
 """What the sidecar's two commands do without a cluster, in the namespaces of tests/rigs/isolate."""
 
-import os
-
 import pytest
-from harness import missing_rig
 from manifests import require
 
-
-@pytest.fixture(autouse=True)
-def isolated():
-    if "KEYWEIR_ISOLATED" not in os.environ:
-        missing_rig("runs only under tests/rigs/isolate")
+pytestmark = pytest.mark.rig
 
 
 def test_the_ceiling_bounds_the_policy_but_not_the_bypass(lab):

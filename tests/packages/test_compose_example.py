@@ -13,7 +13,7 @@ from harness import DEADLINE, missing_rig, program, wait_until
 DEPLOY = Path(__file__).parents[2] / "deploy"
 HOST_ADDRESS = "192.0.2.1"  # of a bridge in the rig's own network
 
-pytestmark = pytest.mark.needs("dockerd", "docker", "docker-compose", "nft")
+pytestmark = pytest.mark.rig("dockerd", "docker", "docker-compose", "nft")
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def test_every_metric_and_label_in_the_dashboard_and_the_alerts_is_real(lab):
             assert {*re.findall(r"(\w+)!?=", selector), grouping or "instance"} <= labels[name], name
 
 
-@pytest.mark.needs("promtool")
+@pytest.mark.rig("promtool")
 def test_the_alerts_fire_and_the_dashboard_s_queries_parse(lab):
     lab.run("promtool", "test", "rules", Path(__file__).with_name("alerts_test.yaml"))
     panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
@@ -39,14 +39,14 @@ def test_the_alerts_fire_and_the_dashboard_s_queries_parse(lab):
     )
 
 
-@pytest.mark.needs("actionlint")
+@pytest.mark.rig("actionlint")
 def test_the_workflows_are_valid(lab):
     workflows = sorted(CHECKOUT.glob(".github/workflows/*.yml"))
     assert workflows
     lab.run("actionlint", *workflows)
 
 
-@pytest.mark.needs("ruby")
+@pytest.mark.rig("ruby")
 def test_the_formula_loads_and_names_its_own_checkout(lab):
     """Against a stand-in for Homebrew, which takes any call."""
     stand_in = "class Formula; def self.head(url, **) = puts(url); def self.method_missing(*, **) = nil; end"

@@ -43,7 +43,7 @@ def ask_zsh(lab, script, line):
     return [answer[1].decode()]
 
 
-@pytest.mark.needs("zsh", "fish")
+@pytest.mark.rig("zsh", "fish")
 @pytest.mark.parametrize("shell, ask", [("bash", ask_bash), ("zsh", ask_zsh), ("fish", ask_fish)])
 def test_each_shell_completes_commands_flags_choices_and_files(lab, shell, ask):
     script = lab.write("completions/_keyweir", lab.keyweir("completion", shell).stdout)
@@ -59,7 +59,7 @@ def test_each_shell_completes_commands_flags_choices_and_files(lab, shell, ask):
         assert ask(lab, script, line) == [wanted]
 
 
-@pytest.mark.needs("mandoc")
+@pytest.mark.rig("mandoc")
 def test_the_manual_has_every_command_and_flag(lab):
     page = lab.write("keyweir.1", lab.keyweir("manual").stdout)
     lab.run("mandoc", "-T", "lint", "-W", "error", page)

@@ -46,7 +46,7 @@ def package(tmp_path_factory):
     subprocess.run(["umount", "--lazy", *(f"/{folder}" for folder in folders)], check=True)
 
 
-@pytest.mark.needs("dpkg-shlibdeps", "file")
+@pytest.mark.rig("dpkg-shlibdeps", "file")
 def test_the_debian_package_serves_as_its_unit_starts_it(lab, package):
     origin = lab.origin()
     provider = {"secret": "env:TOKEN", "hosts": [origin.authority]}
@@ -71,7 +71,7 @@ def test_the_debian_package_serves_as_its_unit_starts_it(lab, package):
         assert service.wait(DEADLINE) == 0
 
 
-@pytest.mark.needs("dpkg-shlibdeps", "file", "systemd-analyze")
+@pytest.mark.rig("dpkg-shlibdeps", "file", "systemd-analyze")
 def test_the_unit_is_valid_and_hardened(lab, package):
     verdict = lab.run("systemd-analyze", "verify", "--man=no", UNIT)
     assert "keyweir" not in verdict.stdout + verdict.stderr
@@ -80,7 +80,7 @@ def test_the_unit_is_valid_and_hardened(lab, package):
     )  # an exposure of 2.0 in 10
 
 
-@pytest.mark.needs("dpkg-shlibdeps", "file")
+@pytest.mark.rig("dpkg-shlibdeps", "file")
 def test_the_package_has_its_manual_and_completions(lab, package):
     assert ".SS keyweir serve" in lab.run("zcat", "/usr/share/man/man1/keyweir.1.gz").stdout
     for shell, file in {

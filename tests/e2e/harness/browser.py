@@ -1,6 +1,5 @@
 """Headless Chromium, driven over its DevTools pipe with real clicks and keys."""
 
-import base64
 import json
 import os
 import select
@@ -81,9 +80,6 @@ class Browser:
         code, text = KEYS[key]
         self.call("Input.dispatchKeyEvent", type="keyDown", key=key, windowsVirtualKeyCode=code, text=text)
         self.call("Input.dispatchKeyEvent", type="keyUp", key=key, windowsVirtualKeyCode=code)
-
-    def screenshot(self) -> bytes:
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
 
     def happened(self, *methods: str) -> list[dict[str, Any]]:
         return [event["params"] for event in self.events if event["method"] in methods]
