@@ -3,6 +3,15 @@
 #include <algorithm>
 
 namespace keyweir {
+namespace {
+
+// An origin that hands `//x/admin` to a URL parser gets the host `x` and the path `/admin`.
+std::string_view after_authority(std::string_view path) {
+  const std::size_t end = path.find('/', path.find_first_not_of('/'));
+  return end == std::string_view::npos ? "/" : path.substr(end);
+}
+
+}  // namespace
 
 RuleIndex::RuleIndex(const std::vector<Endpoint>& endpoints) {
   for (const Endpoint& endpoint : endpoints) {
@@ -43,6 +52,7 @@ void RuleIndex::find_rules(const Site& site, Reading& reading, std::vector<Entry
   ids.clear();
   for (const std::string_view path : {reading.path(), reading.path_decoded_twice()}) {
     if (!path.empty()) paths_.search(site.root, path, ids, reading.effort());
+    if (path.starts_with("//")) paths_.search(site.root, after_authority(path), ids, reading.effort());
   }
   for (const PathIndex::Id id : ids) {
     const auto bucket = buckets_.find(id);

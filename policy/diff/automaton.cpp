@@ -133,13 +133,26 @@ void Automaton::link_segment_end(Node from, Node to) {
   link(parameter, Wildcard::separator, to);
 }
 
+// One slash, or several and a name that an origin takes for a host.
+void Automaton::link_path_start(Node from, Node to) {
+  link(from, '/', to);
+  const Node slashes = add_root();
+  const Node host = add_root();
+  link(literal(from, '/', '/'), '/', slashes);
+  link(slashes, '/', slashes);
+  link(slashes, Wildcard::but_slash, host);
+  link(host, Wildcard::but_slash, host);
+  link(host, '/', to);
+  link(host, symbols::end, to);
+}
+
 Automaton::Node Automaton::broad_path(Node root, std::span<const Segment> segments) {
   // Each of the three leads to the start of a segment, where empty ones are skipped.
   const auto to_start = [&](Node from, Compound way) {
     const auto [to, is_new] = follow(from, piece_id(way, 0));
     if (!is_new) return to;
     link_segment_end(to, to);
-    if (way == Compound::first_slash) link(from, '/', to);
+    if (way == Compound::first_slash) link_path_start(from, to);
     if (way == Compound::segment_end) link_segment_end(from, to);
     if (way == Compound::any_segments) {
       link(from, no_input, to);

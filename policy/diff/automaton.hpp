@@ -78,6 +78,7 @@ class Automaton {
   std::pair<Node, bool> follow(Node from, std::uint32_t piece);
   void link(Node from, Symbol on, Node to) { edges_[from].push_back({on, to}); }
   void link(Node from, Wildcard on, Node to) { link(from, static_cast<Symbol>(on), to); }
+  void link_path_start(Node from, Node to);
   void link_segment_end(Node from, Node to);
 
   Steps& steps_;

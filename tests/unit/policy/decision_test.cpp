@@ -55,8 +55,8 @@ TEST_CASE("a grant reads a path narrowly") {
 TEST_CASE("a deny reads a path broadly") {
   check_deny("ANY /admin/**",
              {"/%61dmin", "//admin", "/Admin/", "/admin;x/y", "/;x/admin", "/%2561dmin", "/admin%2Fx",
-              "/%2fadmin", "/admin%252fx", "/admin%3Bx", "/admin/\xff%FF"},
-             {"/administrator", "/x/admin", "/%252561dmin", "/"});
+              "/%2fadmin", "/admin%252fx", "/admin%3Bx", "/admin/\xff%FF", "//x/admin", "///x%2Fy//admin/z"},
+             {"/administrator", "/x/admin", "//x/y/admin", "/%2Fx/admin", "/%252561dmin", "/"});
   check_deny("GET /r/*/secrets",
              {"/r/a%2Fb%2Fsecrets", "/r%2Fa%2Fb/secrets", "/r/\xff/secrets", "/r/a;x%2Fy/secrets"},
              {"/r/a/b/secrets"});

@@ -130,6 +130,12 @@ std::set<Words> broad_paths(const std::string& path) {
   const std::string once = decoded(path, data_slash);
   for (const std::string& text : std::set{once, decoded(once, data_slash)}) {
     for (const std::string& reading : slash_readings(upper(text))) all.merge(segment_readings(reading));
+    if (!text.starts_with("//")) continue;
+    // To a URL parser, the first name is then a host.
+    const std::size_t end = text.find('/', text.find_first_not_of('/'));
+    for (const std::string& reading :
+         slash_readings(end == std::string::npos ? "/" : upper(text.substr(end))))
+      all.merge(segment_readings(reading));
   }
   return all;
 }
