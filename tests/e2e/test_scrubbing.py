@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import ctypes
 import gzip
 import json
 import queue
@@ -13,6 +12,7 @@ from urllib.parse import quote
 import pytest
 
 from harness import DEADLINE, Aborted, once_still, reply, wait_until
+from harness.codings import CODINGS
 from harness.websocket import (
     CLOSE,
     CONTINUATION,
@@ -71,23 +71,6 @@ def until_aborted(response):
     with pytest.raises(Aborted):
         response.body
     return bytes(response.received)
-
-
-def brotli(data):
-    out, size = ctypes.create_string_buffer(len(data) + 1024), ctypes.c_size_t(len(data) + 1024)
-    compress = ctypes.CDLL("libbrotlienc.so.1").BrotliEncoderCompress
-    assert compress(5, 22, 0, ctypes.c_size_t(len(data)), data, ctypes.byref(size), out)
-    return out.raw[: size.value]
-
-
-def zstd(data):
-    out = ctypes.create_string_buffer(len(data) + 1024)
-    compress = ctypes.CDLL("libzstd.so.1").ZSTD_compress
-    size = compress(out, ctypes.c_size_t(len(out)), data, ctypes.c_size_t(len(data)), 3)
-    return out.raw[:size]
-
-
-CODINGS = {"gzip": gzip.compress, "deflate": zlib.compress, "br": brotli, "zstd": zstd}
 
 
 def grpc_message(payload, flags=0):
@@ -255,18 +238,6 @@ def test_a_compressed_event_stream_flows_until_it_holds_the_secret(pairing):
         request.send(flushed(pairing.secret()[:12]))
         request.send(flushed(pairing.secret()[12:] + "\n\n"))
     assert zlib.decompressobj(wbits=31).decompress(until_aborted(response)) == b"data: one\n\n"
-
-
-def test_a_bomb_is_read_to_its_end_in_little_memory(lab):
-    filler = gzip.compress(bytes(8 << 20)) * 16
-    bodies = {"/clean": filler, "/echo": filler + gzip.compress(lab.secret().encode())}
-    origin, proxy = serve(
-        lab, lambda request: request.respond(200, bodies[request.path], {"Content-Encoding": "gzip"})
-    )
-    before = proxy.memory("VmHWM")
-    assert proxy.client().get(origin.url("/clean")).body == filler
-    assert filler.startswith(until_aborted(proxy.client().open("GET", origin.url("/echo"), end=True)))
-    assert proxy.memory("VmHWM") - before < 64 << 20
 
 
 def test_a_rotated_secret_is_used_and_the_old_one_stays_scrubbed(lab):

@@ -106,6 +106,7 @@ def server_context(
 def client_context(roots: str, alpn: list[str]) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(cadata=roots)
+    context.set_ecdh_curve("prime256v1")  # a system's own first choice may cost five times as much
     if alpn:
         context.set_alpn_protocols(alpn)
     return context
