@@ -9,7 +9,7 @@
 #include <array>
 #include <thread>
 
-#include "base/crypto.hpp"
+#include "base/drafts.hpp"
 
 namespace keyweir {
 
@@ -65,8 +65,8 @@ Result<void> write_all(int fd, std::string_view bytes) {
 
 Result<void> write_atomically(const Path& file, std::string_view content, mode_t mode) {
   const std::string what = file.string() + ": cannot write";
-  const Path draft = file.string() + "." + to_hex(random_bytes(6)) + ".tmp";
-  const Descriptor output(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, owner_only));
+  remove_abandoned_drafts(file);
+  const auto [draft, output] = FileDraft::start(file);
   if (!output) return system_error(what);
   if (!write_all(output.get(), content) || ::fchmod(output.get(), mode) != 0 || ::fsync(output.get()) != 0 ||
       ::rename(draft.c_str(), file.c_str()) != 0) {

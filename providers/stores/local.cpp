@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/stat.h>
 
+#include "base/drafts.hpp"
 #include "base/text.hpp"
 #include "base/user_files.hpp"
 #include "providers/stores/store.hpp"
@@ -33,7 +34,13 @@ class FileSource final : public StoreSource {
   bool writable() const override { return true; }
 
  private:
-  Result<Secret> read(const FetchContext& /*context*/) const override { return read_small_file(file_); }
+  Result<Secret> read(const FetchContext& /*context*/) const override {
+    // The next write may be long in coming.
+    std::error_code absent;
+    const Path real = std::filesystem::canonical(file_, absent);
+    remove_abandoned_drafts(absent ? file_ : real);
+    return read_small_file(file_);
+  }
   Result<void> write(const Secret& value, const FetchContext& /*context*/) const override {
     Secret line(value.reveal());
     line.append("\n");
