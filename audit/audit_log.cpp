@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -40,10 +41,14 @@ struct AuditLog::State {
       queued.clear();
       const bool must_reopen = std::exchange(reopening, false);
       lock.unlock();
-      if (must_reopen) open_again();
-      if (!batch.empty()) rotate_if_full();
+      // A log that was deleted to make room keeps that room for as long as it is open.
+      if (must_reopen || is_displaced || (failing && file != "-" && output.is_deleted())) open_again();
+      if (!batch.empty() && !is_displaced) rotate_if_full();
       if (failing || !batch.empty()) write_batch();
       lock.lock();
+    }
+    if (const auto lost = std::count(batch.begin(), batch.end(), '\n')) {
+      log_line(fmt::format("records that never reached the audit log {}: {}", file.string(), lost));
     }
     closed = true;
     changed.notify_all();
@@ -51,9 +56,11 @@ struct AuditLog::State {
 
   void open_again() {
     auto opened = LineWriter::open(file);
+    const bool was_displaced = std::exchange(is_displaced, !opened);
     if (opened) {
       output = *std::move(opened);
-    } else {
+      due_at = rotation.bytes;
+    } else if (!was_displaced) {
       log_line(opened.error().message + "; still writing to the old file");
     }
   }
@@ -62,14 +69,9 @@ struct AuditLog::State {
   void rotate_if_full() {
     if (rotation.bytes == 0 || file == "-" || output.size() < due_at) return;
     const auto moved = rotate(file, output.descriptor(), rotation.keep);
-    auto opened = moved ? LineWriter::open(file) : moved.error();
-    if (opened) {
-      output = *std::move(opened);
-      due_at = rotation.bytes;
-    } else {
-      log_line(fmt::format("the audit log {} is not rotated: {}", file.string(), opened.error().message));
-      due_at = output.size() + rotation.bytes;
-    }
+    if (moved) return open_again();
+    log_line(fmt::format("the audit log {} is not rotated: {}", file.string(), moved.error().message));
+    due_at = output.size() + rotation.bytes;
   }
 
   void write_batch() {
@@ -95,6 +97,7 @@ struct AuditLog::State {
   AuditRotation rotation;
   std::uint64_t due_at;
   LineWriter output;
+  bool is_displaced = false;  // `file` could not be opened again, which is tried until it can
   std::string batch;
 
   std::mutex mutex;

@@ -63,6 +63,11 @@ std::uint64_t LineWriter::size() const {
   return is_regular_ && ::fstat(output_.get(), &status) == 0 ? status.st_size : 0;
 }
 
+bool LineWriter::is_deleted() const {
+  struct stat status {};
+  return is_regular_ && ::fstat(output_.get(), &status) == 0 && status.st_nlink == 0;
+}
+
 Result<std::size_t> LineWriter::write_some(std::string_view bytes) const {
   // Stdout is shared, so it cannot be made non-blocking. A pipe that polls as writable takes PIPE_BUF bytes
   // at once, and keeps them apart from other writers' bytes.

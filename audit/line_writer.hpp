@@ -18,6 +18,7 @@ class LineWriter {
 
   int descriptor() const { return output_.get(); }
   std::uint64_t size() const;  // 0 unless it is a regular file
+  bool is_deleted() const;
 
  private:
   LineWriter() = default;

@@ -129,10 +129,29 @@ void Network::forget_parent_password() const {
   password_->value = nullptr;
 }
 
+// Reading them takes longer than all the rest of start-up, so it waits for the first need. A system may have
+// none, but a shortage of descriptors must not pass for that.
+Result<void> Network::load_system_roots() const {
+  const std::lock_guard lock(system_roots_mutex_);
+  if (has_system_roots_) return {};
+  const std::string file =
+      environment_variable(X509_get_default_cert_file_env()).value_or(X509_get_default_cert_file());
+  ERR_clear_error();
+  SSL_CTX_load_verify_file(tls_.get(), file.c_str());
+  const int cause = ERR_SYSTEM_ERROR(ERR_peek_error()) ? ERR_GET_REASON(ERR_peek_error()) : 0;
+  ERR_clear_error();
+  if (cause == EMFILE || cause == ENFILE) {
+    return Error{"the system's roots cannot be read: " + std::generic_category().message(cause)};
+  }
+  SSL_CTX_set_default_verify_dir(tls_.get());
+  SSL_CTX_set_default_verify_store(tls_.get());
+  has_system_roots_ = true;
+  return {};
+}
+
 Result<SslPointer> Network::make_tls(const Host& host, std::string_view protocols,
                                      const ClientIdentity* identity) const {
-  // Reading the system's roots takes longer than all the rest of start-up, so it waits for the first need.
-  std::call_once(system_roots_loaded_, [this] { SSL_CTX_set_default_verify_paths(tls_.get()); });
+  if (const auto loaded = load_system_roots(); !loaded) return loaded.error();
   SslPointer ssl(SSL_new(tls_.get()));
   if (!ssl) return Error{take_openssl_error()};
   SSL_set_connect_state(ssl.get());

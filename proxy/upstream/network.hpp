@@ -41,13 +41,16 @@ class Network {
                               const ClientIdentity* identity) const;
 
  private:
+  Result<void> load_system_roots() const;
+
   struct Password;
 
   NetworkSettings settings_;
   Limits limits_;
   Path state_;
   SslContextPointer tls_;
-  mutable std::once_flag system_roots_loaded_;
+  mutable std::mutex system_roots_mutex_;
+  mutable bool has_system_roots_ = false;
   std::shared_ptr<Password> password_;
 };
 

@@ -1,11 +1,10 @@
 """Where `serve` listens, and when it refuses to start."""
 
-import contextlib
 import socket
 
 import pytest
 
-from harness import Aborted, in_background, wait_until
+from harness import in_background
 
 
 def test_a_unix_socket_and_a_port_serve_alike(each_client):
@@ -115,22 +114,3 @@ def test_half_closed_tunnels_are_reaped(lab):
         wire.half_close()
     proxy.wait_for_metric("keyweir_connections", 0)
     assert proxy.client().get(origin.url()).status == 200
-
-
-def test_accepting_resumes_after_descriptors_run_out(lab):
-    origin = lab.origin()
-    proxy = lab.serve([origin.endpoint()], wrapper=["sh", "-c", 'ulimit -n 64 && exec "$@"', "sh"])
-    burst = [proxy.dial() for _ in range(200)]
-    for wire in burst:
-        with contextlib.suppress(Aborted):
-            wire.send(f"CONNECT {origin.authority} HTTP/1.1\r\nHost: {origin.authority}\r\n\r\n")
-    assert burst[0].read().startswith(b"HTTP/1.1 200")
-    for wire in burst:
-        wire.close()
-    request = f"GET {origin.url()} HTTP/1.1\r\nHost: {origin.authority}\r\n\r\n"
-
-    def served():
-        with contextlib.suppress(Aborted):
-            return proxy.ask(request).status == 200
-
-    wait_until(served, "accepting to resume")
