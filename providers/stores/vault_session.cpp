@@ -190,7 +190,8 @@ Result<std::shared_ptr<const VaultSession::Token>> VaultSession::token(const Fet
   const auto about =
       server_.call(context.http, context.deadline, value->reveal(), "GET", "auth/token/lookup-self", {});
   if (!about) return about.error();
-  if (about->status >= 500) return vault_failure(about->status);
+  // Such an answer does not say whether the token needs renewing.
+  if (about->status >= 500 || about->status == 429) return vault_failure(about->status);
   token_ = std::make_shared<const Token>(value->reveal(), renewable_life(about->body["data"], "ttl"), server_,
                                          context.http);
   return token_;
