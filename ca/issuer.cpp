@@ -68,6 +68,14 @@ std::optional<Issuer> read_own(const StateFiles& files, x509::Time now) {
   return issuer;
 }
 
+// It covers the last certificate's too, so that a renewal by a wrong clock is still good by the right one.
+x509::Validity next_validity(const StateFiles& files, x509::Time now) {
+  const x509::Validity fresh{now - root_backdating, now + root_lifetime};
+  if (!has_own_anchor(files)) return fresh;
+  const x509::Validity last = x509::validity_of(x509::read_certificates(files.anchor).front());
+  return {std::min(fresh.from, last.from), std::max(fresh.until, last.until)};
+}
+
 Issuer load_own(const StateFiles& files, x509::Time now) {
   if (auto issuer = read_own(files, now)) return *std::move(issuer);
   const Descriptor lock = files.lock();
@@ -77,7 +85,7 @@ Issuer load_own(const StateFiles& files, x509::Time now) {
     or_throw(write_atomically(files.key, x509::to_pem(x509::make_key()).reveal(), owner_only));
   }
   const x509::Key key = x509::read_key(files.key);
-  Issuer issuer = root_issuer(x509::make_root(key, {now - root_backdating, now + root_lifetime}), key);
+  Issuer issuer = root_issuer(x509::make_root(key, next_validity(files, now)), key);
   or_throw(write_atomically(files.anchor, issuer.anchor_pem, world_readable));
   return issuer;
 }

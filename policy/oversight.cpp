@@ -21,17 +21,26 @@ Endpoint temporary_endpoint(const Origin& origin, std::string_view text, WallClo
   return endpoint;
 }
 
+void drop_ended(std::shared_ptr<const TemporaryGrants::List>& list) {
+  const auto has_ended = [time = WallClock::now(), now = SteadyClock::now()](const TemporaryGrant& grant) {
+    return grant.end.has_passed(time, now);
+  };
+  if (!list || std::none_of(list->begin(), list->end(), has_ended)) return;
+  auto kept = std::make_shared<TemporaryGrants::List>(*list);
+  std::erase_if(*kept, has_ended);
+  list = std::move(kept);
+}
+
 }  // namespace
 
 Result<void> TemporaryGrants::add(const std::string& box, const Origin& origin, std::string_view rule,
                                   WallClock::time_point expires, bool with_credential) try {
   TemporaryGrant added{std::make_shared<const Endpoint>(temporary_endpoint(origin, rule, expires)), expires,
                        with_credential};
-  const auto now = WallClock::now();
   const std::lock_guard lock(mutex_);
   std::shared_ptr<const List>& list = by_box_[box];
+  drop_ended(list);
   List kept = list ? *list : List();
-  std::erase_if(kept, [&](const TemporaryGrant& grant) { return grant.expires <= now; });
   if (kept.size() >= most_per_box) {
     return Error{fmt::format("a box has at most {} temporary grants; put these in its policy", most_per_box)};
   }
@@ -43,11 +52,13 @@ Result<void> TemporaryGrants::add(const std::string& box, const Origin& origin, 
   return Error{error.what()};
 }
 
-std::shared_ptr<const TemporaryGrants::List> TemporaryGrants::of(std::string_view box) const {
+std::shared_ptr<const TemporaryGrants::List> TemporaryGrants::of(std::string_view box) {
   if (!is_used_) return nullptr;
   const std::lock_guard lock(mutex_);
   const auto found = by_box_.find(box);
-  return found == by_box_.end() ? nullptr : found->second;
+  if (found == by_box_.end()) return nullptr;
+  drop_ended(found->second);
+  return found->second;
 }
 
 }  // namespace keyweir

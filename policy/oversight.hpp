@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/expiry.hpp"
 #include "base/host.hpp"
 #include "base/refusal.hpp"
 #include "base/result.hpp"
@@ -64,6 +65,7 @@ struct TemporaryGrant {
   std::shared_ptr<const Endpoint> endpoint;
   WallClock::time_point expires;
   bool with_credential;  // that of those endpoints
+  Expiry end{expires};
 };
 
 // Each box's temporary grants. They outlive a reload. Safe to share between threads.
@@ -75,12 +77,12 @@ class TemporaryGrants {
   // `rule` is one item of an `allow` list, such as a hint.
   Result<void> add(const std::string& box, const Origin& origin, std::string_view rule,
                    WallClock::time_point expires, bool with_credential);
-  // Null if there are none. Some may have expired.
-  std::shared_ptr<const List> of(std::string_view box) const;
+  // Null if there are none. One that has ended is gone for good, whatever the clock says later.
+  std::shared_ptr<const List> of(std::string_view box);
 
  private:
   std::atomic<bool> is_used_ = false;  // spares most proxies the lock
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::map<std::string, std::shared_ptr<const List>, std::less<>> by_box_;
 };
 

@@ -108,8 +108,10 @@ std::shared_ptr<const Fetched> CredentialCache::usable(Deadline now) {
   if (!value_ || now >= stale_at_) return nullptr;
   if (!value_->credential.expires) return value_;
   const auto time = WallClock::now();
-  if (time >= expires_at_) return nullptr;
-  if (time >= renew_at_ && !flight_ && (!failure_ || now >= failed_at_ + background_retry)) {
+  if (!renewal_.has_passed(time, now)) return value_;
+  rejected_ = value_;  // a clock that was set back would let it pass for young where processes share it
+  if (end_.has_passed(time, now)) return nullptr;
+  if (!flight_ && (!failure_ || now >= failed_at_ + background_retry)) {
     static_cast<void>(start(now));  // the value is still good, and a later request tries again
   }
   return value_;
@@ -218,8 +220,8 @@ CredentialCache::Outcome CredentialCache::settle(Flight& flight) {
     // One that arrives expired points to a wrong clock. The origin can judge that, and is asked for a second.
     const auto end = *expires > time ? *expires : time + 1s;
     const auto life = end - time;
-    renew_at_ = end - std::min<WallClock::duration>(life / 4, 5min);
-    expires_at_ = end - std::min<WallClock::duration>(life / 10, 30s);
+    renewal_ = Expiry(end - std::min<WallClock::duration>(life / 4, 5min));
+    end_ = Expiry(end - std::min<WallClock::duration>(life / 10, 30s));
   }
   return value_;
 }

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/expiry.hpp"
 #include "providers/provider.hpp"
 
 namespace keyweir {
@@ -55,9 +56,8 @@ class CredentialCache : public std::enable_shared_from_this<CredentialCache> {
   std::mutex mutex_;
   std::shared_ptr<const Fetched> value_;
   Deadline stale_at_{};
-  // By the wall clock, which goes on while a laptop sleeps.
-  WallClock::time_point renew_at_{};
-  WallClock::time_point expires_at_{};
+  Expiry renewal_;
+  Expiry end_;
 
   bool seen_ = false;  // whether the value that goes with `stamp_` was ever fetched
   std::string stamp_;

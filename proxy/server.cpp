@@ -10,6 +10,7 @@
 #include "base/log.hpp"
 #include "proxy/entry/doors.hpp"
 #include "proxy/entry/entry.hpp"
+#include "proxy/heap.hpp"
 #include "proxy/status_pages.hpp"
 
 namespace keyweir {
@@ -17,6 +18,8 @@ namespace {
 
 constexpr std::size_t most_idle_upstreams = 1024;
 constexpr std::chrono::hours renewal_check_interval{1};
+constexpr std::chrono::seconds chore_interval{1};
+constexpr std::size_t least_crowd = 256;
 
 // Takes as many descriptors as the system allows, and leaves each connection one for its origin.
 std::size_t connections_that_descriptors_allow(std::size_t threads) {
@@ -51,7 +54,7 @@ class Server::State {
     for (std::size_t i = 0; i < options.threads; ++i) {
       crews_.push_back(std::make_unique<Crew>(services_, roster_, Crew::Options{options.threads, idle_each}));
     }
-    renewal_.set(renewal_check_interval);
+    chore_timer_.set(chore_interval);
     threads_.emplace_back([this] { chores_.loop.run(); });
     for (const auto& crew : crews_) threads_.emplace_back([&loop = crew->loop()] { loop.run(); });
     use_roster(std::move(sockets));
@@ -119,10 +122,28 @@ class Server::State {
     chores_.loop.mailbox()->post([this, roster = roster_] { standing_.roster = roster; });
   }
 
+  void do_chores() {
+    renew_authority();
+    release_memory_after_crowd();
+    chore_timer_.set(chore_interval);
+  }
+
+  // By the wall clock, which certificates go by. It jumps when it is set, and when a laptop wakes.
   void renew_authority() {
+    const auto now = WallClock::now();
+    if (std::chrono::abs(now - renewal_checked_) < renewal_check_interval) return;
+    renewal_checked_ = now;
     if (const auto renewed = standing_.roster->nobody->authority->renew_if_due(); !renewed)
       log_line(renewed.error().message);
-    renewal_.set(renewal_check_interval);
+  }
+
+  // The allocator would keep what a crowd of connections has freed.
+  void release_memory_after_crowd() {
+    const std::size_t connections = services_.budgets.connections->used();
+    largest_crowd_ = std::max(largest_crowd_, connections);
+    if (largest_crowd_ < least_crowd || connections > largest_crowd_ / 2) return;
+    largest_crowd_ = connections;
+    release_free_memory();
   }
 
   Services services_;
@@ -134,7 +155,9 @@ class Server::State {
   // A loop for the status pages and the state folder, so that no worker ever waits for a file.
   Standing standing_;
   Runtime chores_{Limits{}, std::make_shared<Budget>(SIZE_MAX)};
-  Timer renewal_{chores_.loop, [this] { renew_authority(); }};
+  WallClock::time_point renewal_checked_ = WallClock::now();
+  std::size_t largest_crowd_ = 0;  // of connections, since memory was last released
+  Timer chore_timer_{chores_.loop, [this] { do_chores(); }};
 
   Doors doors_{crews_};
   std::vector<std::unique_ptr<Crew>> crews_;
