@@ -1,8 +1,10 @@
 #include "base/message.hpp"
 
+#include "base/char_set.hpp"
+
 namespace keyweir {
 
-std::optional<std::string_view> Fields::find(std::string_view name) const {
+std::optional<std::string_view> Fields::search(std::string_view name) const {
   for (const Field field : *this) {
     if (iequals(field.name, name)) return field.value;
   }
@@ -14,7 +16,7 @@ std::size_t Fields::count(std::string_view name) const {
                        [&](const Entry& entry) { return iequals(view(entry).name, name); });
 }
 
-std::vector<std::string_view> Fields::list(std::string_view name) const {
+std::vector<std::string_view> Fields::members_of(std::string_view name) const {
   std::vector<std::string_view> members;
   for (const Field field : *this) {
     if (!iequals(field.name, name)) continue;
@@ -28,7 +30,8 @@ std::vector<std::string_view> Fields::list(std::string_view name) const {
 }
 
 bool Fields::lists(std::string_view name, std::string_view member) const {
-  const auto members = list(name);
+  if (!may_have(name)) return false;
+  const auto members = members_of(name);
   return std::any_of(members.begin(), members.end(), [&](std::string_view m) { return iequals(m, member); });
 }
 
@@ -36,15 +39,23 @@ Fields::Entry Fields::store(std::string_view name, std::string_view value) {
   const Entry entry{static_cast<std::uint32_t>(bytes_.size()), static_cast<std::uint32_t>(name.size()),
                     static_cast<std::uint32_t>(value.size())};
   bytes_.append(name).append(value);
+  names_ |= bit_of(name);
   return entry;
 }
 
+void Fields::make_room() {
+  entries_.reserve(16);
+  bytes_.reserve(512);
+}
+
 void Fields::add(std::string_view name, std::string_view value) {
-  if (entries_.empty()) {  // room for a usual head, so that it is not grown a field at a time
-    entries_.reserve(16);
-    bytes_.reserve(512);
-  }
+  if (entries_.empty()) make_room();
   entries_.push_back(store(name, value));
+}
+
+void Fields::add_first(std::string_view name, std::string_view value) {
+  add(name, value);
+  std::rotate(entries_.begin(), entries_.end() - 1, entries_.end());
 }
 
 void Fields::set(std::string_view name, std::string_view value) {
@@ -56,17 +67,24 @@ void Fields::set(std::string_view name, std::string_view value) {
 }
 
 void Fields::remove(std::string_view name) {
-  remove_if([&](const Field& field) { return iequals(field.name, name); });
+  if (may_have(name)) remove_if([&](const Field& field) { return iequals(field.name, name); });
 }
 
 bool is_token(std::string_view text) {
-  return !text.empty() && std::all_of(text.begin(), text.end(), [](char c) {
+  static constexpr CharSet allowed([](char c) {
     return is_letter(c) || is_digit(c) || contains("!#$%&'*+-.^_`|~", {&c, 1});
   });
+  return !text.empty() && allowed.has_all(text);
+}
+
+bool is_target_text(std::string_view text) {
+  static constexpr CharSet allowed([](char c) { return c != ' ' && !is_control(c); });
+  return allowed.has_all(text);
 }
 
 bool is_field_value(std::string_view text) {
-  return std::none_of(text.begin(), text.end(), [](char c) { return is_control(c) && c != '\t'; });
+  static constexpr CharSet allowed([](char c) { return !is_control(c) || c == '\t'; });
+  return allowed.has_all(text);
 }
 
 }  // namespace keyweir

@@ -44,14 +44,22 @@ class Fields {
   bool empty() const { return entries_.empty(); }
   Field operator[](std::size_t index) const { return view(entries_[index]); }
 
-  std::optional<std::string_view> find(std::string_view name) const;  // the first
+  // The first.
+  std::optional<std::string_view> find(std::string_view name) const {
+    return may_have(name) ? search(name) : std::nullopt;
+  }
   std::size_t count(std::string_view name) const;
   // The members of a comma-separated field, over all its lines.
-  std::vector<std::string_view> list(std::string_view name) const;
+  std::vector<std::string_view> list(std::string_view name) const {
+    return may_have(name) ? members_of(name) : std::vector<std::string_view>();
+  }
   bool lists(std::string_view name, std::string_view member) const;
 
+  // For a usual head, so that it is not grown a field at a time.
+  void make_room();
   // Neither argument may be a view of these fields.
   void add(std::string_view name, std::string_view value);
+  void add_first(std::string_view name, std::string_view value);
   // Leaves one field of this name, where the first one stood.
   void set(std::string_view name, std::string_view value);
   void remove(std::string_view name);
@@ -66,9 +74,18 @@ class Fields {
     return {{name, entry.name_size}, {name + entry.name_size, entry.value_size}};
   }
   Entry store(std::string_view name, std::string_view value);
+  std::optional<std::string_view> search(std::string_view name) const;
+  std::vector<std::string_view> members_of(std::string_view name) const;
+
+  // Most names that are looked up are not there, and one bit for each name that was added shows it.
+  static constexpr std::uint64_t bit_of(std::string_view name) {
+    return std::uint64_t{1} << (name.empty() ? 0 : (5 * name.size() + (name.front() | ' ')) % 64);
+  }
+  bool may_have(std::string_view name) const { return (names_ & bit_of(name)) != 0; }
 
   std::string bytes_;
   std::vector<Entry> entries_;
+  std::uint64_t names_ = 0;
 };
 
 // What follows a head. Codecs write Content-Length and Transfer-Encoding from this, not from the fields.
@@ -102,6 +119,8 @@ struct ResponseHead {
 
 // RFC 9110's `token`: a method or a field name.
 bool is_token(std::string_view text);
+// Free of spaces and control bytes.
+bool is_target_text(std::string_view text);
 // Free of the control bytes that could end a field early.
 bool is_field_value(std::string_view text);
 

@@ -1,5 +1,10 @@
 #include "base/target.hpp"
 
+#include <bit>
+#include <utility>
+
+#include "base/char_set.hpp"
+#include "base/message.hpp"
 #include "base/text.hpp"
 
 namespace keyweir {
@@ -15,7 +20,20 @@ bool has_dot_segment(std::string_view path) {
   });
 }
 
+// Python's http.server cuts the request line at Latin-1's spaces too, so it reads `/admin\xa0` as `/admin`.
+// The same bytes may end a UTF-8 character.
+bool ends_in_latin1_space(std::string_view target) {
+  if (!target.ends_with('\x85') && !target.ends_with('\xa0')) return false;
+  std::size_t start = target.size() - 1;
+  while ((target[start] & 0xc0) == 0x80) --start;
+  return std::cmp_not_equal(std::countl_one(static_cast<unsigned char>(target[start])),
+                            target.size() - start);
+}
+
 std::optional<std::string_view> ambiguity_in(std::string_view path) {
+  static constexpr CharSet harmless(
+      [](char c) { return !is_control(c) && c != '%' && c != '\\' && c != '.'; });
+  if (harmless.has_all(path)) return std::nullopt;
   if (has_bad_escape(path)) return "a % that two hexadecimal digits do not follow";
   const std::string decoded = percent_decode(path);
   if (contains(decoded, "\\")) return "a backslash";
@@ -36,7 +54,7 @@ Result<Target, Refusal> Target::parse(std::string_view text) {
     return Refusal{RefusalCode::ambiguous_path,
                    "The path holds " + std::string(*ambiguity) + ", which origins read in different ways."};
   }
-  if (std::any_of(text.begin(), text.end(), [](char c) { return c == ' ' || is_control(c); })) {
+  if (!is_target_text(text) || ends_in_latin1_space(text)) {
     return Refusal{RefusalCode::bad_request, "A space or a control byte in a URL must be percent-encoded."};
   }
   return Target(text, path.size());

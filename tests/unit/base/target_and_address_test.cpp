@@ -33,8 +33,10 @@ TEST_CASE("a path that origins resolve differently is refused") {
     INFO(text);
     CHECK(refusal_of(text) == "ambiguous_path");
   }
-  for (const char* text : {"", "*", "a/b", "/a b", "/a?b c", "/a?b\r\n"})
+  for (const char* text :
+       {"", "*", "a/b", "/a b", "/a?b c", "/a?b\r\n", "/admin\xa0", "/pub/..\x85", "/caf\xc3\xa9\xa0"})
     CHECK(refusal_of(text) == "bad_request");
+  CHECK(refusal_of("/?q=voil\xc3\xa0") == "none");
 }
 
 TEST_CASE("any other target is kept byte for byte") {
