@@ -1,6 +1,7 @@
 #include "base/address.hpp"
 
 #include <arpa/inet.h>
+#include <fmt/compile.h>
 
 #include <algorithm>
 #include <initializer_list>
@@ -86,11 +87,13 @@ std::optional<IpAddress> IpAddress::parse(std::string_view text) {
 }
 
 std::string IpAddress::to_string() const {
+  if (is_v4()) return fmt::format(FMT_COMPILE("{}.{}.{}.{}"), bytes_[0], bytes_[1], bytes_[2], bytes_[3]);
   std::array<char, INET6_ADDRSTRLEN> text{};
-  return inet_ntop(is_v4() ? AF_INET : AF_INET6, bytes_.data(), text.data(), text.size());
+  return inet_ntop(AF_INET6, bytes_.data(), text.data(), text.size());
 }
 
 IpAddress IpAddress::unwrapped() const {
+  if (is_v4()) return *this;
   if (known_ranges().mapped_or_nat64.contain(*this)) return IpAddress(bytes().subspan(12, 4));
   if (known_ranges().six_to_four.contain(*this)) return IpAddress(bytes().subspan(2, 4));
   return *this;
@@ -115,12 +118,13 @@ std::optional<Cidr> Cidr::parse(std::string_view text) {
 
 bool Cidr::contains(const IpAddress& address) const {
   if (address.is_v4() != base_.is_v4()) return false;
-  const auto ours = base_.bytes();
-  const auto theirs = address.bytes();
-  const std::size_t whole = bits_ / 8;
-  const std::size_t rest = bits_ % 8;
-  return std::equal(ours.data(), ours.data() + whole, theirs.data()) &&
-         (rest == 0 || (ours[whole] ^ theirs[whole]) >> (8 - rest) == 0);
+  const std::uint8_t* ours = base_.bytes().data();
+  const std::uint8_t* theirs = address.bytes().data();
+  std::size_t left = bits_;
+  for (; left >= 8; left -= 8) {
+    if (*ours++ != *theirs++) return false;
+  }
+  return left == 0 || (*ours ^ *theirs) >> (8 - left) == 0;
 }
 
 IpAddress Cidr::with_host_bits(bool set) const {

@@ -57,7 +57,7 @@ std::optional<HostPort> HostPort::parse(std::string_view text, std::optional<std
 std::string HostPort::to_string() const { return fmt::format("{}:{}", host.url_text(), port); }
 
 std::string Origin::authority() const {
-  return port == default_port(scheme) ? host.url_text() : fmt::format("{}:{}", host.url_text(), port);
+  return port == default_port(scheme) ? host.url_text() : host.url_text() + (':' + std::to_string(port));
 }
 
 std::string Origin::to_string() const { return fmt::format("{}://{}", name_of(scheme), authority()); }

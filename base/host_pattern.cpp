@@ -66,18 +66,16 @@ std::string HostPattern::to_string() const {
                      port_ == default_port(scheme_) ? "" : fmt::format(":{}", port_));
 }
 
-bool HostPattern::covers_labels(const std::vector<std::string_view>& theirs) const {
-  const bool any_depth = labels_.front() == "**";
-  if (any_depth ? theirs.size() < labels_.size() : theirs.size() != labels_.size()) return false;
-  return std::equal(labels_.rbegin(), labels_.rend(), theirs.rbegin(),
-                    [](const auto& ours, const auto& their) {
-                      return ours == their || ours == "**" || (ours == "*" && their != "**");
-                    });
-}
-
 bool HostPattern::matches_host(const Host& host) const {
   if (address_ || host.address()) return address_ == host.address();
-  return host.text().ends_with(labels_.back()) && covers_labels(split(host.text(), "."));
+  std::string_view rest = host.text();
+  for (auto label = labels_.rbegin(); label != labels_.rend(); ++label) {
+    if (rest.empty() || *label == std::string_view("**")) return !rest.empty();
+    const std::size_t start = rest.rfind('.') + 1;
+    if (*label != rest.substr(start) && *label != std::string_view("*")) return false;
+    rest = rest.substr(0, start == 0 ? 0 : start - 1);
+  }
+  return rest.empty();
 }
 
 bool HostPattern::matches(const Origin& origin) const {
@@ -87,7 +85,13 @@ bool HostPattern::matches(const Origin& origin) const {
 bool HostPattern::covers(const HostPattern& other) const {
   if (other.scheme_ != scheme_ || other.port_ != port_) return false;
   if (address_ || other.address_) return address_ == other.address_;
-  return covers_labels({other.labels_.begin(), other.labels_.end()});
+  const bool any_depth = labels_.front() == "**";
+  if (any_depth ? other.labels_.size() < labels_.size() : other.labels_.size() != labels_.size())
+    return false;
+  return std::equal(labels_.rbegin(), labels_.rend(), other.labels_.rbegin(),
+                    [](const auto& ours, const auto& theirs) {
+                      return ours == theirs || ours == "**" || (ours == "*" && theirs != "**");
+                    });
 }
 
 }  // namespace keyweir

@@ -31,7 +31,6 @@ class HostPattern {
 
  private:
   HostPattern() = default;
-  bool covers_labels(const std::vector<std::string_view>& theirs) const;
 
   Scheme scheme_ = Scheme::https;
   std::uint16_t port_ = 0;

@@ -21,8 +21,6 @@ void append_escape(std::string& out, char c) {
   out += {'%', digits[byte >> 4], digits[byte & 15]};
 }
 
-bool is_printable(char c) { return c >= ' ' && c <= '~'; }
-
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -58,6 +56,10 @@ std::string_view trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(space) - first + 1);
 }
 
+std::string shortened(std::string_view text, std::size_t most) {
+  return std::string(text.substr(0, most)).append(text.size() > most ? "..." : "");
+}
+
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> pieces;
   pieces.reserve(4);
@@ -91,9 +93,8 @@ std::optional<std::uint64_t> parse_quantity(std::string_view text, std::span<con
 }
 
 std::string percent_decode(std::string_view text) {
-  std::string result;
-  result.reserve(text.size());
-  for (std::size_t i = 0; i < text.size(); ++i) {
+  std::string result(text.substr(0, text.find('%')));
+  for (std::size_t i = result.size(); i < text.size(); ++i) {
     const auto decoded = text[i] == '%' ? escape_at(text, i) : std::nullopt;
     result += decoded.value_or(text[i]);
     if (decoded) i += 2;
@@ -134,10 +135,7 @@ std::string printable(std::string_view text) {
 
 void append_json_string(std::string& out, std::string_view text) {
   out += '"';
-  const auto is_plain = [](char c) { return c != '"' && c != '\\' && is_printable(c); };
-  const std::size_t plain = std::find_if_not(text.begin(), text.end(), is_plain) - text.begin();
-  out.append(text.data(), plain);
-  for (const char c : text.substr(plain)) {
+  for (const char c : text) {
     if (c == '"' || c == '\\') out += '\\';
     if (is_printable(c)) {
       out += c;

@@ -14,6 +14,7 @@ namespace keyweir {
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 constexpr bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == 0x7f; }
+constexpr bool is_printable(char c) { return c >= ' ' && c <= '~'; }
 constexpr char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c + ('a' - 'A')) : c; }
 
 constexpr bool iequals(std::string_view a, std::string_view b) {
@@ -30,6 +31,9 @@ constexpr bool contains(std::string_view text, std::string_view part) {
 std::string to_lower(std::string_view text);
 std::string to_upper(std::string_view text);
 std::string_view trim(std::string_view text);
+
+// At most `most` bytes of it, and then `...` if there were more.
+std::string shortened(std::string_view text, std::size_t most);
 
 // Cuts at any of `separators` and keeps empty pieces.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);

@@ -1,12 +1,12 @@
 #include "ca/certificate.hpp"
 
 #include <openssl/err.h>
-#include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
 #include <ctime>
 
 #include "base/crypto.hpp"
+#include "base/pem.hpp"
 
 namespace keyweir::x509 {
 namespace {
@@ -17,10 +17,6 @@ constexpr std::size_t serial_bytes = 16;
 
 void require(bool succeeded) {
   if (!succeeded) throw std::runtime_error("cannot make a certificate: " + take_openssl_error());
-}
-
-Bio reader_of(std::string_view text) {
-  return Bio(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
 }
 
 std::string_view content_of(const Bio& memory) {
@@ -109,13 +105,15 @@ Certificate make_leaf(const Host& host, const Key& key, Validity validity, const
   // identifier.
   add_extension(leaf, issuer, NID_authority_key_identifier, "keyid,issuer");
   sign(leaf, issuer, issuer_key);
-  return leaf;
+  // A certificate that was read keeps its encoding. One that was built is encoded again in every handshake.
+  Certificate encoded(X509_dup(leaf.get()), X509_free);
+  require(encoded != nullptr);
+  return encoded;
 }
 
 Key read_key(const Path& file) {
   const Secret pem = or_throw(read_secret_file(file));
-  const auto no_passphrase = [](char*, int, int, void*) { return -1; };
-  Key key(PEM_read_bio_PrivateKey(reader_of(pem.reveal()).get(), nullptr, no_passphrase, nullptr),
+  Key key(PEM_read_bio_PrivateKey(pem_reader(pem.reveal()).get(), nullptr, no_passphrase, nullptr),
           EVP_PKEY_free);
   const Owned<EVP_PKEY_CTX, EVP_PKEY_CTX_free> context(key ? EVP_PKEY_CTX_new(key.get(), nullptr) : nullptr);
   // An EC key's file holds its public half too, so damage to the private half would pass for a match.
@@ -154,7 +152,7 @@ std::string to_pem(const Certificate& certificate) {
 }
 
 std::vector<std::string> pem_to_der(std::string_view pem) {
-  const Bio input = reader_of(pem);
+  const Bio input = pem_reader(pem);
   std::vector<std::string> certificates;
   unsigned char* der = nullptr;
   long size = 0;

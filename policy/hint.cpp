@@ -115,8 +115,7 @@ std::vector<std::string> actions_of(const Request& request) {
     if (content == nullptr) continue;
     if (kind == BodyKind::mcp && content->actions.empty()) texts.emplace_back("mcp");
     for (const Action& action : content->actions) {
-      std::string text = action.to_string();
-      if (text.size() > most_bytes) text = text.substr(0, most_bytes) + "...";
+      std::string text = shortened(action.to_string(), most_bytes);
       if (std::find(texts.begin(), texts.end(), text) != texts.end()) continue;
       if (texts.size() == most_actions) {
         texts.emplace_back("...");

@@ -1,19 +1,11 @@
 #include "policy/reading.hpp"
 
+#include "base/field_names.hpp"
+
 namespace keyweir {
 namespace {
 
 constexpr std::string_view override_key = "_method";
-
-// CGI and its heirs cannot tell `_` from `-` in a field's name.
-bool is_override_field(std::string_view name) {
-  const auto is = [&](std::string_view known) {
-    return std::equal(name.begin(), name.end(), known.begin(), known.end(), [](char theirs, char ours) {
-      return (theirs == '_' ? '-' : to_lower(theirs)) == ours;
-    });
-  };
-  return is("x-http-method-override") || is("x-http-method") || is("x-method-override");
-}
 
 // Spares most queries from being read at all.
 bool may_hold_override(std::string_view query) {
@@ -34,7 +26,7 @@ Reading::Reading(const Request& request) : request_(request) {
 
   add_method(request.method);
   for (const Field field : request.fields) {
-    if (is_override_field(field.name)) add_overrides(field.value);
+    if (is_method_override(field.name)) add_overrides(field.value);
   }
   if (!may_hold_override(request.target.query())) return;
   for (const ReadParameter& parameter : query()) {

@@ -38,6 +38,8 @@ class Mediation {
  public:
   virtual ~Mediation() = default;
 
+  // Whether there is nothing to wait for. It starts nothing.
+  virtual bool has_secrets() = 0;
   // True if all secrets are at hand. If not, they are fetched, and `ready` is called once, from another
   // thread, within `fetch_timeout`, even if this object is gone by then, but never once the broker is.
   virtual bool fetch(std::function<void()> ready) = 0;

@@ -44,20 +44,19 @@ class SiteMediation final : public Mediation {
     if (const auto chosen = choose_credential(head); !chosen) refusal_ = chosen.error();
   }
 
-  bool fetch(std::function<void()> ready) override {
+  bool has_secrets() override {
     if (refusal_) return true;
     if (needs_value()) value_ = account_->cache->at_hand();
-    const bool lacks_value = needs_value() && !value_;
-    // A lone provider whose value is at hand has nobody to wait for.
-    const bool primed =
-        (value_ && site_.accounts.size() == 1) || SteadyClock::now() < site_.primed_until.load();
-    if (!lacks_value && primed) return true;
+    return !lacks_value() && is_primed();
+  }
 
+  bool fetch(std::function<void()> ready) override {
+    if (has_secrets()) return true;
     wait_ = std::make_shared<Wait>();
     wait_->ready = std::move(ready);
     wait_->gate = settings_.gate;
-    if (lacks_value) await_value();
-    if (!primed) await_others();
+    if (lacks_value()) await_value();
+    if (!is_primed()) await_others();
     return --wait_->pending == 0;
   }
 
@@ -72,8 +71,7 @@ class SiteMediation final : public Mediation {
       wait_.reset();
     }
     if (refusal_) return *refusal_;
-    if (needs_value() && !value_)
-      return Refusal{RefusalCode::secret_unavailable, "The secret has not been fetched."};
+    if (lacks_value()) return Refusal{RefusalCode::secret_unavailable, "The secret has not been fetched."};
     return {};
   }
 
@@ -145,6 +143,13 @@ class SiteMediation final : public Mediation {
 
   bool needs_value() const {
     return attaches_secret_ || (account_ != nullptr && account_->provider->client_certificate);
+  }
+
+  bool lacks_value() const { return needs_value() && !value_; }
+
+  // A lone provider whose value is at hand has nobody to wait for.
+  bool is_primed() const {
+    return (value_ && site_.accounts.size() == 1) || SteadyClock::now() < site_.primed_until.load();
   }
 
   void await_value() {

@@ -88,7 +88,8 @@ void Sites::add(const Account& account) {
 }
 
 const Site* Sites::find(const Host& host, std::uint16_t port) const {
-  std::vector<const Claim*> matching;
+  thread_local std::vector<const Claim*> matching;  // keeps its memory
+  matching.clear();
   for (std::string_view suffix = host.text();;) {
     if (const auto found = claims_.find(suffix); found != claims_.end()) {
       for (const Claim& claim : found->second) {
@@ -102,7 +103,7 @@ const Site* Sites::find(const Host& host, std::uint16_t port) const {
   if (matching.empty()) return nullptr;
 
   const std::lock_guard lock(mutex_);
-  const auto [entry, is_new] = sites_.try_emplace(std::move(matching));
+  const auto [entry, is_new] = sites_.try_emplace(matching);
   if (is_new) {
     for (const Claim* claim : entry->first) {
       for (const Account* account : claim->accounts) entry->second.add(*account);

@@ -2,28 +2,20 @@
 
 #include <fmt/core.h>
 
-#include <array>
+#include "base/field_names.hpp"
 
 namespace keyweir {
 namespace {
 
-// Some origins read `_` in a field's name as `-`.
-bool is_named(std::string_view name, std::string_view lower) {
-  return std::equal(name.begin(), name.end(), lower.begin(), lower.end(),
-                    [](char c, char wanted) { return (c == '_' ? '-' : to_lower(c)) == wanted; });
-}
-
-template <std::size_t Count>
-bool is_among(std::string_view name, const std::array<std::string_view, Count>& names) {
-  return std::any_of(names.begin(), names.end(),
-                     [&](std::string_view known) { return is_named(name, known); });
+// Spelled out at compile time, where it becomes a choice by length.
+template <class... Names>
+bool is_among(std::string_view name, const Names&... names) {
+  return ((name.size() == sizeof names - 1 && reads_as_field(name, names)) || ...);
 }
 
 bool is_hop_by_hop(std::string_view name) {
-  static constexpr std::array<std::string_view, 9> names{
-      "connection", "keep-alive", "proxy-connection", "proxy-authorization", "proxy-authenticate",
-      "te",         "upgrade",    "http2-settings",   "transfer-encoding"};
-  return is_among(name, names);
+  return is_among(name, "connection", "keep-alive", "proxy-connection", "proxy-authorization",
+                  "proxy-authenticate", "te", "upgrade", "http2-settings", "transfer-encoding");
 }
 
 Refusal mismatch(std::string_view what, const Origin& origin) {
@@ -99,6 +91,8 @@ Result<Admitted, Refusal> admit(RequestHead& head) {
 void remove_hop_by_hop(Fields& fields) {
   std::vector<std::string_view> listed =
       fields.list("Connection");  // removing fields leaves their bytes in place
+  std::erase_if(listed, is_hop_by_hop);
+  if (listed.empty()) return fields.remove_if([](const Field& field) { return is_hop_by_hop(field.name); });
   const auto before = [](std::string_view a, std::string_view b) {
     return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end(),
                                         [](char x, char y) { return to_lower(x) < to_lower(y); });
@@ -112,12 +106,11 @@ void remove_hop_by_hop(Fields& fields) {
 }
 
 void clean_trailers(Fields& trailers) {
-  static constexpr std::array<std::string_view, 12> names{
-      "authorization",          "cookie",           "set-cookie", "host",   "content-length",
-      "content-encoding",       "content-type",     "trailer",    "expect", "x-http-method",
-      "x-http-method-override", "x-method-override"};
-  trailers.remove_if(
-      [](const Field& field) { return is_hop_by_hop(field.name) || is_among(field.name, names); });
+  trailers.remove_if([](const Field& field) {
+    return is_hop_by_hop(field.name) || is_method_override(field.name) ||
+           is_among(field.name, "authorization", "cookie", "set-cookie", "host", "content-length",
+                    "content-encoding", "content-type", "trailer", "expect");
+  });
 }
 
 }  // namespace keyweir

@@ -165,6 +165,7 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
     mediation_ = snapshot_->broker.mediate(*grant_, head_);
     if (!mediation_) return order_connection(false);
     if (request_has_ended_) mediation_->clean_trailers(trailers_);
+    if (mediation_->has_secrets()) return on_secrets();
     wakeup_.emplace(worker_.loop(), [this] { guarded([this] { on_secrets(); }); });
     if (mediation_->fetch(wakeup_->callback())) on_secrets();
   }
@@ -224,7 +225,8 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
 
   // The secret goes into a copy, so what is judged again, logged or quoted never holds it.
   Result<void, Refusal> attach() {
-    outgoing_ = head_;
+    outgoing_.emplace().fields.make_room();
+    *outgoing_ = head_;
     filter_ = &mediation_->filter_response(*this);
     return mediation_->attach(*outgoing_, mediation_->needs_body() ? &body_ : nullptr);
   }

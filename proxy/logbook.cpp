@@ -13,16 +13,18 @@ Logbook::Logbook(Worker& worker)
       counted_(*snapshot_->state->budgets.requests),
       sequence_(services_.audit.next_sequence()),
       started_(worker.loop().now()),
-      still_open_(worker.loop(), [this] { services_.audit.write(record(AuditRecord::Event::open)); }) {
+      still_open_(worker.loop(), [this] {
+        services_.audit.write(record(AuditRecord::Event::open, SteadyClock::now() - started_));
+      }) {
   counted_.set(1);
   services_.metrics.count_start();
   still_open_.set(open_record_after);
 }
 
 Logbook::~Logbook() {
-  const AuditRecord done = record(AuditRecord::Event::done);
-  services_.metrics.count_end(done, code_,
-                              std::chrono::duration<double>(SteadyClock::now() - started_).count());
+  const auto age = SteadyClock::now() - started_;
+  const AuditRecord done = record(AuditRecord::Event::done, age);
+  services_.metrics.count_end(done, code_, std::chrono::duration<double>(age).count());
   (is_allowed_ ? snapshot_->state->allowed_requests : snapshot_->state->denied_requests)
       .fetch_add(1, std::memory_order_relaxed);
   services_.audit.write(done);
@@ -65,7 +67,7 @@ void Logbook::note_denial() {
   provider_.clear();
 }
 
-AuditRecord Logbook::record(AuditRecord::Event event) const {
+AuditRecord Logbook::record(AuditRecord::Event event, SteadyClock::duration age) const {
   const std::string_view target = target_;
   const std::string_view path = target.substr(0, target.find('?'));
   return {.event = event,
@@ -85,7 +87,7 @@ AuditRecord Logbook::record(AuditRecord::Event event) const {
           .status = status,
           .bytes_up = bytes_up,
           .bytes_down = bytes_down,
-          .duration = std::chrono::duration_cast<Duration>(SteadyClock::now() - started_),
+          .duration = std::chrono::duration_cast<Duration>(age),
           .scrubbed = scrubbed,
           .details = &details};
 }

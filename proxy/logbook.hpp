@@ -34,7 +34,7 @@ class Logbook {
   AuditDetails details;
 
  private:
-  AuditRecord record(AuditRecord::Event event) const;
+  AuditRecord record(AuditRecord::Event event, SteadyClock::duration age) const;
 
   Services& services_;
   std::shared_ptr<const Snapshot> snapshot_;

@@ -164,9 +164,9 @@ bool is_answered_after_body(const Contents& contents) {
 void write_refusal(Channel& channel, const Refusal& refusal, bool closes) {
   const RefusalReply reply = plain_reply(refusal);
   Http1Writer writer;
-  writer.write_head(channel, fmt::format("HTTP/1.1 {} {}\r\n", refusal.status, reason_phrase(refusal.status)),
-                    reply.head.fields, Http1Writer::Framing::length, reply.body.size(),
-                    closes ? "close" : "keep-alive");
+  writer.write_head(
+      channel, {"HTTP/1.1 ", std::to_string(refusal.status), " ", reason_phrase(refusal.status)},
+      reply.head.fields, Http1Writer::Framing::length, reply.body.size(), closes ? "close" : "keep-alive");
   writer.write_data(channel, reply.body);
 }
 

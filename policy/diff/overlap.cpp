@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "base/wildcards.hpp"
 #include "policy/diff/steps.hpp"
 
 namespace keyweir {
@@ -38,23 +39,9 @@ bool ends_may_agree(Iterator ours, Iterator our_end, Iterator theirs, Iterator t
 // Whether `text` is `pattern` with any run of items in place of each star.
 template <class Items, class IsStar, class Covers>
 bool is_instance_of(const Items& pattern, const Items& text, IsStar is_star, Covers covers) {
-  auto next = pattern.begin();
-  auto after_star = pattern.begin();
-  auto star_end = text.begin();
-  for (auto item = text.begin(); item != text.end();) {
-    if (next != pattern.end() && is_star(*next)) {
-      after_star = ++next;
-      star_end = item;
-    } else if (next != pattern.end() && !is_star(*item) && covers(*next, *item)) {
-      ++next, ++item;
-    } else if (after_star != pattern.begin()) {
-      next = after_star;
-      item = ++star_end;
-    } else {
-      return false;
-    }
-  }
-  return std::all_of(next, pattern.end(), is_star);
+  return fits_wildcards(pattern, text, is_star, [&](const auto& part, const auto& item) {
+    return !is_star(item) && covers(part, item);
+  });
 }
 
 bool segment_covers(const Segment& wide, const Segment& segment) {

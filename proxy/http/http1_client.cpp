@@ -1,4 +1,4 @@
-#include <fmt/compile.h>
+#include <fmt/core.h>
 
 #include "proxy/http/codecs.hpp"
 #include "proxy/http/http1_reader.hpp"
@@ -59,9 +59,8 @@ class Http1Client final : public Resident, public ClientConnection, Stream, Chan
     const Framing framing = head.body.is_unknown() ? Framing::chunked
                             : head.body.is_exact() ? Framing::length
                                                    : Framing::none;
-    turn_.writer.write_head(*channel_,
-                            fmt::format(FMT_COMPILE("{} {} HTTP/1.1\r\n"), head.method, head.target),
-                            head.fields, framing, head.body.bytes, head.fields.find("TE") ? "TE" : "");
+    turn_.writer.write_head(*channel_, {head.method, " ", head.target, " HTTP/1.1"}, head.fields, framing,
+                            head.body.bytes, head.fields.find("TE") ? "TE" : "");
     return StreamHandle<Stream>(this);
   }
 

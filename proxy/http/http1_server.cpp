@@ -1,5 +1,3 @@
-#include <fmt/compile.h>
-
 #include "proxy/http/codecs.hpp"
 #include "proxy/http/http1_reader.hpp"
 #include "proxy/http/http1_writer.hpp"
@@ -209,9 +207,9 @@ class Http1Server final : public Resident, ServerStream, Channel::Observer {
       turn_.is_last = turn_.is_last || runtime_.draining || framing == Framing::raw || abandons_body;
       connection = turn_.is_last ? "close" : is_http10 ? "keep-alive" : "";
     }
-    const std::string line = fmt::format(FMT_COMPILE("HTTP/1.1 {} {}\r\n"), head.status,
-                                         head.reason.empty() ? reason_phrase(head.status) : head.reason);
-    turn_.writer.write_head(*channel_, line, head.fields, framing, head.body.bytes, connection);
+    const std::string_view reason = head.reason.empty() ? reason_phrase(head.status) : head.reason;
+    turn_.writer.write_head(*channel_, {"HTTP/1.1 ", std::to_string(head.status), " ", reason}, head.fields,
+                            framing, head.body.bytes, connection);
   }
 
   void send_data(std::string_view bytes) override {

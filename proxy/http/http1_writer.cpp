@@ -1,43 +1,43 @@
 #include "proxy/http/http1_writer.hpp"
 
-#include <fmt/format.h>
+#include <fmt/compile.h>
 
 #include <boost/beast/http/status.hpp>
+
+#include "base/text_builder.hpp"
 
 namespace keyweir {
 namespace {
 
-using Text = fmt::basic_memory_buffer<char, 2048>;
-
-// Much quicker than the buffer's own `append`, which copies a byte at a time.
-template <class... Pieces>
-void append(Text& text, const Pieces&... pieces) {
-  std::size_t end = text.size();
-  text.resize((end + ... + std::string_view(pieces).size()));
-  ((end += std::string_view(pieces).copy(text.data() + end, std::string_view::npos)), ...);
+TextBuilder& start_block(std::initializer_list<std::string_view> first_line) {
+  thread_local TextBuilder text;
+  text.clear();
+  for (const std::string_view piece : first_line) text.add(piece);
+  text.add("\r\n");
+  return text;
 }
 
-void append_field(Text& text, std::string_view name, std::string_view value) {
-  append(text, name, ": ", value, "\r\n");
+void append_field(TextBuilder& text, std::string_view name, std::string_view value) {
+  text.add(name, ": ", value, "\r\n");
 }
 
-void finish_block(Channel& channel, Text& text) {
-  append(text, "\r\n");
-  channel.write({text.data(), text.size()});
+void finish_block(Channel& channel, TextBuilder& text) {
+  text.add("\r\n");
+  channel.write(text.view());
 }
 
 }  // namespace
 
-void Http1Writer::write_head(Channel& channel, std::string_view start_line, const Fields& fields,
-                             Framing framing, std::uint64_t length, std::string_view connection) {
+void Http1Writer::write_head(Channel& channel, std::initializer_list<std::string_view> start_line,
+                             const Fields& fields, Framing framing, std::uint64_t length,
+                             std::string_view connection) {
   framing_ = framing;
   left_ = framing == Framing::length ? length : 0;
   ended_ = false;
 
   const fmt::format_int digits(length);
   bool owes_length = framing == Framing::length;
-  Text text;
-  append(text, start_line);
+  TextBuilder& text = start_block(start_line);
   for (const Field field : fields) {
     if (framing == Framing::none || !iequals(field.name, "Content-Length")) {
       append_field(text, field.name, field.value);
@@ -58,15 +58,14 @@ void Http1Writer::write_data(Channel& channel, std::string_view bytes) {
     left_ -= bytes.size();
   }
   if (bytes.empty() || framing_ == Framing::none) return;
-  if (framing_ == Framing::chunked) channel.write(fmt::format("{:x}\r\n", bytes.size()));
+  if (framing_ == Framing::chunked) channel.write(fmt::format(FMT_COMPILE("{:x}\r\n"), bytes.size()));
   channel.write(bytes);
   if (framing_ == Framing::chunked) channel.write("\r\n");
 }
 
 void Http1Writer::write_end(Channel& channel, const Fields& trailers) {
   if (std::exchange(ended_, true) || framing_ != Framing::chunked) return;
-  Text text;
-  append(text, "0\r\n");
+  TextBuilder& text = start_block({"0"});
   for (const Field field : trailers) append_field(text, field.name, field.value);
   finish_block(channel, text);
 }

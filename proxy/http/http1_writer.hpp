@@ -17,9 +17,10 @@ class Http1Writer {
     raw,      // until the connection closes
   };
 
-  // `connection` is the value of a Connection field to add, if any.
-  void write_head(Channel& channel, std::string_view start_line, const Fields& fields, Framing framing,
-                  std::uint64_t length, std::string_view connection);
+  // `start_line` comes in pieces, with no line end. `connection` is the value of a Connection field to add,
+  // if any.
+  void write_head(Channel& channel, std::initializer_list<std::string_view> start_line, const Fields& fields,
+                  Framing framing, std::uint64_t length, std::string_view connection);
   void write_data(Channel& channel, std::string_view bytes);
   void write_end(Channel& channel, const Fields& trailers);
   void switch_to_raw();

@@ -17,7 +17,7 @@ class ResponseStream final : public Http2Stream {
 
   void start(const RequestHead& head) {
     is_head_request_ = head.method == "HEAD";
-    NameValues fields;
+    NameValues fields(head.fields);
     fields.add(":method", head.method);
     fields.add(":scheme", session_->channel().is_tls() ? "https" : "http");
     fields.add(":authority", head.fields.find("Host").value_or(""));

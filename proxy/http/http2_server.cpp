@@ -12,18 +12,19 @@ class RequestStream final : public Http2Stream, ServerStream {
       : Http2Stream(session, true), handler_(handler) {}
 
  private:
-  static RequestHead head_of(const Block& block, bool ends_stream) {
+  // Takes the block's fields.
+  static RequestHead head_of(Block& block, bool ends_stream) {
+    const BodyLength body = announced_length(block.fields, ends_stream);
     RequestHead head{std::string(block.pseudo.find(":method").value_or("")),
-                     std::string(block.pseudo.find(":path").value_or("")),
-                     {},
-                     announced_length(block.fields, ends_stream)};
-    const auto authority = block.pseudo.find(":authority");
-    if (authority) head.fields.add("Host", *authority);
+                     std::string(block.pseudo.find(":path").value_or("")), std::move(block.fields), body};
+    if (const auto authority = block.pseudo.find(":authority")) {
+      head.fields.remove_if(
+          [&](const Field& field) { return field.name == "host" && iequals(field.value, *authority); });
+      head.fields.add_first("Host", *authority);
+    }
     std::string cookies;  // HTTP/2 may split what HTTP/1.1 must have on one line
-    for (const Field field : block.fields) {
+    for (const Field field : head.fields) {
       if (field.name == "cookie") cookies.append(cookies.empty() ? "" : "; ").append(field.value);
-      if (field.name != "host" || !authority || !iequals(field.value, *authority))
-        head.fields.add(field.name, field.value);
     }
     if (!cookies.empty()) head.fields.set("cookie", cookies);
     return head;
@@ -70,7 +71,7 @@ class RequestStream final : public Http2Stream, ServerStream {
   void send_head(const ResponseHead& head) override {
     if (session_ == nullptr) return;
     const std::string status = std::to_string(head.status);
-    NameValues fields;
+    NameValues fields(head.fields);
     fields.add(":status", status);
     fields.add_fields(head.fields, head.body);
     if (head.is_interim()) {

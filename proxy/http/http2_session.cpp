@@ -77,6 +77,7 @@ struct Http2Session::Callbacks {
     if (stream == nullptr) return 0;
     if (stream->block_.bytes > 0 || !stream->has_head_) session.block_timer_.clear();
     session.streams_.erase(id);
+    session.last_found_ = nullptr;
     if (session.streams_.empty()) session.idle_timer_.set(session.runtime_.limits.idle_timeout);
     stream->on_closed(error);
     session.on_stream_closed(error);
@@ -157,8 +158,9 @@ Http2Session::Http2Session(std::unique_ptr<Channel> channel, bool is_server)
   if (create(&session, Callbacks::table(), this, made) != 0) throw std::bad_alloc();
   session_.reset(session);
 
-  const std::array<nghttp2_settings_entry, 2> settings{
+  const std::array<nghttp2_settings_entry, 3> settings{
       {{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, Http2Stream::first_window},
+       {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1},  // spares nghttp2 a tree of streams
        is_server ? nghttp2_settings_entry{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS,
                                           static_cast<std::uint32_t>(runtime_.limits.streams)}
                  : nghttp2_settings_entry{NGHTTP2_SETTINGS_ENABLE_PUSH, 0}}};
@@ -179,8 +181,9 @@ ssize_t Http2Session::read_body(nghttp2_session* /*session*/, std::int32_t id, s
 }
 
 Http2Stream* Http2Session::find(std::int32_t id) const {
+  if (last_found_ != nullptr && last_found_->id_ == id) return last_found_;
   const auto found = streams_.find(id);
-  return found == streams_.end() ? nullptr : found->second;
+  return last_found_ = found == streams_.end() ? nullptr : found->second;
 }
 
 void Http2Session::add(Http2Stream& stream, std::int32_t id) {
@@ -226,6 +229,7 @@ void Http2Session::close() {
   if (has_left()) return;
   leave();
   on_closing();
+  last_found_ = nullptr;
   for (const auto& [id, stream] : std::exchange(streams_, {})) stream->on_closed(NGHTTP2_CANCEL);
   close_gracefully(std::move(channel_), nghttp2_session_check_server_session(get()) != 0);
 }

@@ -47,7 +47,6 @@ class Http2Stream : public Resident, public virtual Stream {
   void reset(std::uint32_t error);
   void note_complete_head() { has_head_ = true; }
   bool has_head() const { return has_head_; }
-  bool has_whole_input() const { return input_ended_; }
   // For a head that has a body; null for one that ends the stream.
   const nghttp2_data_provider* body_provider(bool has_body);
 
@@ -131,6 +130,7 @@ class Http2Session : public Resident, Channel::Observer {
   std::unique_ptr<Channel> channel_;
   Owned<nghttp2_session, nghttp2_session_del> session_;
   std::unordered_map<std::int32_t, Http2Stream*> streams_;
+  mutable Http2Stream* last_found_ = nullptr;  // nghttp2 names the same stream many times in a row
   Task send_task_;
   Timer block_timer_;  // a header block that never ends would hold up the whole connection
   bool is_failing_ = false;
@@ -140,6 +140,9 @@ class Http2Session : public Resident, Channel::Observer {
 // Fields as nghttp2 takes them. It copies them, and lowers the names' case.
 class NameValues {
  public:
+  // For so many fields and those that HTTP/2 adds.
+  explicit NameValues(const Fields& fields) { pairs_.reserve(fields.size() + 5); }
+
   void add(std::string_view name, std::string_view value);
   // Content-Length is written from `body`; Host is left to :authority.
   void add_fields(const Fields& fields, const BodyLength& body);

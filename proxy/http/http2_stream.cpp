@@ -103,7 +103,7 @@ void Http2Stream::send_data(std::string_view bytes) {
 
 void Http2Stream::send_end(const Fields& trailers) {
   if (session_ == nullptr || std::exchange(output_ended_, true)) return;
-  output_trailers_ = trailers;
+  if (!trailers.empty()) output_trailers_ = trailers;
   wake_sender();
 }
 
@@ -122,7 +122,7 @@ ssize_t Http2Stream::next_frame_size(std::size_t most, std::uint32_t& flags) {
     flags |= NGHTTP2_DATA_FLAG_EOF;
     if (!output_trailers_.empty()) {
       flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
-      NameValues trailers;
+      NameValues trailers(output_trailers_);
       trailers.add_fields(output_trailers_, {});
       nghttp2_submit_trailer(session_->get(), id_, trailers.data(), trailers.size());
     }
@@ -173,7 +173,6 @@ void NameValues::add(std::string_view name, std::string_view value) {
 }
 
 void NameValues::add_fields(const Fields& fields, const BodyLength& body) {
-  pairs_.reserve(pairs_.size() + fields.size() + 1);
   length_ = std::to_string(body.bytes);
   bool owes_length = body.is_exact();
   for (const Field field : fields) {

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 #include <netdb.h>
 #include <openssl/err.h>
-#include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
 #include "base/crypto.hpp"
+#include "base/pem.hpp"
 #include "proxy/blocking_client.hpp"
 #include "proxy/io/socket.hpp"
 
@@ -33,18 +33,13 @@ Result<Addresses> resolve(const std::string& name) {
   return addresses;
 }
 
-Owned<BIO, BIO_free> reader_of(std::string_view text) {
-  return Owned<BIO, BIO_free>(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
-}
-
 bool present(SSL* ssl, const ClientIdentity& identity) {
-  const auto no_passphrase = [](char*, int, int, void*) { return -1; };
-  const auto certificates = reader_of(identity.certificate_pem);
+  const auto certificates = pem_reader(identity.certificate_pem);
   const auto next = [&] {
     return Owned<X509, X509_free>(PEM_read_bio_X509(certificates.get(), nullptr, no_passphrase, nullptr));
   };
   const Owned<EVP_PKEY, EVP_PKEY_free> key(
-      PEM_read_bio_PrivateKey(reader_of(identity.key_pem.reveal()).get(), nullptr, no_passphrase, nullptr));
+      PEM_read_bio_PrivateKey(pem_reader(identity.key_pem.reveal()).get(), nullptr, no_passphrase, nullptr));
   const auto leaf = next();
   if (!key || !leaf || SSL_use_cert_and_key(ssl, leaf.get(), key.get(), nullptr, 1) != 1) return false;
   while (const auto issuer = next()) SSL_add1_chain_cert(ssl, issuer.get());

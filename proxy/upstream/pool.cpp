@@ -163,13 +163,14 @@ Pool::Pool(Runtime& runtime, std::shared_ptr<const Network> network, std::size_t
 Pool::~Pool() = default;
 
 Pool::Group& Pool::group_of(const Route& route) {
-  std::string key = route.origin.host.text();
+  thread_local std::string key;  // keeps its memory
+  key = route.origin.host.text();
   key += {' ', static_cast<char>(route.origin.port >> 8), static_cast<char>(route.origin.port),
           static_cast<char>(route.origin.scheme), static_cast<char>(route.protocol)};
   if (route.identity) key += route.identity->fingerprint;
   if (const auto found = groups_.find(key); found != groups_.end()) return *found->second;
   if (groups_.size() >= sweep_at_) forget_unused_groups();
-  return *groups_.emplace(std::move(key), std::make_unique<Group>(*this)).first->second;
+  return *groups_.emplace(key, std::make_unique<Group>(*this)).first->second;
 }
 
 // Under a wildcard, a box can name hosts without end.
