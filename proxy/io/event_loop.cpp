@@ -7,6 +7,8 @@
 namespace keyweir {
 namespace {
 
+constexpr Duration sorting_delay{1000};
+
 std::atomic<const Poller*> signalled_poller = nullptr;
 std::atomic<std::uint64_t> pending_signals = 0;
 
@@ -163,31 +165,55 @@ void Task::cancel() {
   if (slot_ != nullptr) *std::exchange(slot_, nullptr) = nullptr;
 }
 
-Timer::~Timer() {
-  if (queued_) loop_.timers_.erase(place_);
-}
-
 void Timer::set(Duration from_now) { set(loop_.now() + from_now); }
 
 void Timer::set(Deadline deadline) {
   due_ = deadline;
-  if (queued_ && place_->first <= deadline) return;
-  if (queued_) loop_.timers_.erase(place_);
-  place_ = loop_.timers_.emplace(deadline, this);
-  queued_ = true;
+  if (standing_ == Standing::sorted && place_->first <= deadline) return;
+  const Deadline sorted_by = loop_.now() + sorting_delay;
+  if (deadline <= sorted_by) return sort_in();
+  if (standing_ == Standing::unsorted) return;
+  withdraw();
+  standing_ = Standing::unsorted;
+  unsorted_index_ = static_cast<std::uint32_t>(loop_.unsorted_timers_.size());
+  loop_.unsorted_timers_.push_back(this);
+  if (Timer& sorting = loop_.sorting_; sorting.standing_ == Standing::idle) {
+    sorting.due_ = sorted_by;
+    sorting.sort_in();
+  }
+}
+
+void Timer::sort_in() {
+  withdraw();
+  if (due_ == Deadline::max()) return;
+  place_ = loop_.timers_.emplace(due_, this);
+  standing_ = Standing::sorted;
+}
+
+void Timer::withdraw() {
+  if (standing_ == Standing::sorted) loop_.timers_.erase(place_);
+  if (std::exchange(standing_, Standing::idle) != Standing::unsorted) return;
+  std::vector<Timer*>& unsorted = loop_.unsorted_timers_;
+  unsorted[unsorted_index_] = unsorted.back();
+  unsorted.back()->unsorted_index_ = unsorted_index_;
+  unsorted.pop_back();
+}
+
+// Once a second, for as long as there is traffic.
+void EventLoop::sort_timers() {
+  while (!unsorted_timers_.empty()) unsorted_timers_.back()->sort_in();
 }
 
 void EventLoop::fire_timers(Deadline due_by) {
   while (!timers_.empty() && timers_.begin()->first <= due_by) {
     Timer& timer = *timers_.begin()->second;
-    timers_.erase(timers_.begin());
-    timer.queued_ = false;
-    if (timer.due_ <= due_by) {
-      timer.clear();
-      dispatch(timer.work_);
-    } else if (timer.due_ != Deadline::max()) {
-      timer.set(timer.due_);
+    if (timer.due_ > due_by) {
+      timer.sort_in();
+      continue;
     }
+    timer.withdraw();
+    timer.clear();
+    dispatch(timer.work_);
   }
 }
 

@@ -72,19 +72,28 @@ class Timer {
   Timer(EventLoop& loop, std::function<void()> work) : loop_(loop), work_(std::move(work)) {}
   Timer(const Timer&) = delete;
   Timer& operator=(const Timer&) = delete;
-  ~Timer();
+  ~Timer() {
+    if (standing_ != Standing::idle) withdraw();
+  }
 
-  // Putting a timer off, or clearing it, only stores a number.
+  // Putting a timer off, or clearing it, only stores a number. One that is far off is sorted in only if it
+  // lasts for a while, as those of a quick request do not.
   void set(Deadline deadline);
   void set(Duration from_now);
   void clear() { due_ = Deadline::max(); }
 
  private:
   friend class EventLoop;
+  enum class Standing : std::uint8_t { idle, unsorted, sorted };
+
+  void sort_in();
+  void withdraw();
+
   EventLoop& loop_;
   std::function<void()> work_;
   Deadline due_ = Deadline::max();
-  bool queued_ = false;
+  Standing standing_ = Standing::idle;
+  std::uint32_t unsorted_index_ = 0;
   std::multimap<Deadline, Timer*>::iterator place_;
 };
 
@@ -166,6 +175,7 @@ class EventLoop {
   void turn();
   std::optional<Duration> time_to_wait() const;
   void fire_timers(Deadline due_by);
+  void sort_timers();
   void read_mail_and_signals();
 
   Poller poller_;
@@ -178,6 +188,8 @@ class EventLoop {
   std::deque<Task*> later_;
   std::deque<Task*> last_;
   std::multimap<Deadline, Timer*> timers_;
+  std::vector<Timer*> unsorted_timers_;  // none is due before `sorting_`
+  Timer sorting_{*this, [this] { sort_timers(); }};
   std::list<std::unique_ptr<Resident>> residents_;
   std::list<std::unique_ptr<Resident>> departed_;
 };

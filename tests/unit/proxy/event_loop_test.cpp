@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <random>
 #include <thread>
 
 #include "support/catch.hpp"
@@ -94,4 +95,33 @@ TEST_CASE("mail from another thread arrives whole and in order") {
   sender.join();
   CHECK(received.size() == 10'000);
   CHECK(std::is_sorted(received.begin(), received.end()));
+}
+
+// Some are near and some over a second off, since those are kept in different ways.
+TEST_CASE("timers fire once, in order and not early, however they were moved, cleared or destroyed") {
+  std::mt19937 random(1);
+  EventLoop loop;
+  const Deadline start = loop.now();
+  std::vector<std::optional<Timer>> timers(300);
+  std::vector<Deadline> due(timers.size(), Deadline::max());
+  std::vector<Deadline> fired;
+  for (int round = 0; round < 3000; ++round) {
+    const std::size_t i = random() % timers.size();
+    if (!timers[i]) {
+      timers[i].emplace(loop, [&, i] {
+        CHECK(SteadyClock::now() >= due[i]);
+        fired.push_back(due[i]);
+      });
+    }
+    const auto choice = random() % 6;
+    due[i] = choice < 2 ? Deadline::max() : start + Duration(800 + random() % 400);
+    choice == 0 ? timers[i].reset() : choice == 1 ? timers[i]->clear() : timers[i]->set(due[i]);
+  }
+  Timer end(loop, [&] { loop.stop(); });
+  end.set(start + Duration(1201));
+  loop.run();
+  std::erase(due, Deadline::max());
+  std::sort(due.begin(), due.end());
+  CHECK(due.size() > 100);
+  CHECK(fired == due);
 }
