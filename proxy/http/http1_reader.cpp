@@ -2,191 +2,281 @@
 
 #include <fmt/core.h>
 
-#include <boost/beast/http/basic_parser.hpp>
-#include <boost/beast/http/error.hpp>
+#include <charconv>
+#include <utility>
 
 namespace keyweir {
 namespace {
 
-namespace http = boost::beast::http;
-using boost::beast::error_code;
-using BeastText = boost::beast::string_view;
-
+constexpr std::string_view crlf = "\r\n";
 constexpr std::size_t most_leading_blank_bytes = 8;
 
-template <bool IsRequest>
-class BeastReader final : public Http1Reader, http::basic_parser<IsRequest> {
-  using Parser = http::basic_parser<IsRequest>;
+constexpr bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
- public:
-  BeastReader(const Limits& limits, bool without_body)
-      : most_bytes_(limits.head_bytes), most_fields_(limits.head_fields) {
-    Parser::header_limit(UINT32_MAX);  // counted here, where chunk lines and trailers count too
-    Parser::body_limit(boost::none);
-    Parser::skip(without_body);
-  }
+// Unlike `trim`, it leaves a stray CR to be refused.
+std::string_view without_blanks(std::string_view text) {
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
+}
 
-  bool is_done() const override { return Parser::is_done(); }
-  bool ends_at_close() const override { return ends_at_close_; }
-
-  Step next(std::string_view input) override {
-    if (!Parser::is_header_done()) return read_head(input);
-    if (is_done()) return {Event::end};
-    return read_body(input);
+// A length may be repeated, on one line or on several, if it is the same each time.
+bool merge_lengths(std::string_view list, std::optional<std::uint64_t>& length) {
+  for (;;) {
+    const std::size_t comma = list.find(',');
+    const auto number = parse_number(without_blanks(list.substr(0, comma)));
+    if (!number || *number != length.value_or(*number)) return false;
+    length = number;
+    if (comma == std::string_view::npos) return true;
+    list.remove_prefix(comma + 1);
   }
-
- private:
-  Fields& fields() { return IsRequest ? request.fields : response.fields; }
-
-  Step fail(std::string_view problem, RefusalCode code = RefusalCode::bad_request) {
-    if (IsRequest) {
-      failure = {code, fmt::format("The request cannot be read: {}.", problem)};
-    } else {
-      failure = {RefusalCode::upstream_protocol,
-                 fmt::format("The origin's response cannot be read: {}.", problem)};
-    }
-    return {Event::failed};
-  }
-
-  Step fail_as_too_long() {
-    const Step step =
-        fail(fmt::format("its head is longer than {} bytes", most_bytes_), RefusalCode::too_large);
-    if (IsRequest && !parsed_) failure.status = 414;
-    return step;
-  }
-
-  std::optional<Step> put_head(std::string_view bytes) {
-    error_code error;
-    parsed_ += Parser::put(boost::asio::buffer(bytes.data(), bytes.size()), error);
-    if (too_many_fields_)
-      return fail(fmt::format("it has more than {} fields", most_fields_), RefusalCode::too_large);
-    if (error && (error != http::error::need_more || parsed_ == 0)) return fail(error.message());
-    return std::nullopt;
-  }
-
-  // Some servers leave out the space before an empty reason. Clients accept that, and Beast does not.
-  std::optional<Step> put_start_line(std::string_view line) {
-    constexpr std::size_t up_to_status = std::string_view("HTTP/1.1 200").size();
-    if (IsRequest || line.size() != up_to_status + 2) return put_head(line);
-    const auto failed = put_head(std::string(line).insert(up_to_status, " "));
-    parsed_ = line.size();
-    return failed;
-  }
-
-  // Nothing is used until the whole head is there. Its first line is judged as soon as that is.
-  Step read_head(std::string_view input) {
-    const std::string_view allowed = input.substr(0, most_bytes_);
-    for (std::size_t end = 0; (end = allowed.find('\n', scanned_)) != std::string_view::npos;) {
-      const std::string_view line = input.substr(line_start_, end + 1 - line_start_);
-      if (!line.ends_with("\r\n")) return fail("a line ends without a carriage return");
-      if (line.front() == ' ' || line.front() == '\t') return fail("a line starts with white space");
-      scanned_ = line_start_ = end + 1;
-      if (parsed_ == 0 && line.size() == 2 && IsRequest && blank_bytes_ < most_leading_blank_bytes) {
-        blank_bytes_ += line.size();
-      } else if (parsed_ == 0) {
-        if (const auto failed = put_start_line(line)) return *failed;
-      } else if (line.size() == 2) {
-        const std::size_t start = blank_bytes_ + parsed_;
-        if (const auto failed = put_head(input.substr(start, scanned_ - start))) return *failed;
-        return finish_head();
-      }
-    }
-    scanned_ = allowed.size();
-    const std::string_view first = input.substr(std::min(blank_bytes_, input.size()), 1);
-    if (parsed_ == 0 && !first.empty() && first != "\r" && !is_token(first)) return fail("it is not HTTP");
-    return input.size() > most_bytes_ ? fail_as_too_long() : Step{Event::need_more};
-  }
-
-  Step finish_head() {
-    if (!Parser::is_header_done()) return fail("its head is incomplete");
-    if (const auto coding = fields().find("Transfer-Encoding")) {
-      if (is_http10 || !iequals(*coding, "chunked") || fields().find("Content-Length")) {
-        return fail("Transfer-Encoding must be `chunked` alone, on HTTP/1.1, with no Content-Length");
-      }
-    }
-    BodyLength& body = IsRequest ? request.body : response.body;
-    const auto length = Parser::content_length();
-    if (length && (IsRequest || *length == 0 || !is_done())) {
-      body = BodyLength::exactly(*length);
-    } else if (!is_done()) {
-      body = BodyLength::unknown();
-    }
-    if (!IsRequest && (response.status < 100 || response.status > 599)) return fail("its status is unknown");
-    ends_at_close_ = body.is_unknown() && !Parser::chunked();
-    keeps_alive = Parser::keep_alive();
-    return {Event::head, scanned_};
-  }
-
-  Step read_body(std::string_view input) {
-    std::size_t used = 0;
-    for (data_ = {}; data_.empty() && !is_done();) {
-      std::string_view rest = input.substr(used);
-      const bool at_chunk_line = Parser::chunked() && chunk_left_ == 0;
-      if (at_chunk_line) rest = rest.substr(0, most_bytes_);
-      if (rest.empty()) return {Event::need_more, used};
-      error_code error;
-      used += Parser::put(boost::asio::buffer(rest.data(), rest.size()), error);
-      if (too_many_fields_) return fail("it has too many trailers");
-      if (error == http::error::need_more && rest.size() < most_bytes_) return {Event::need_more, used};
-      if (error)
-        return fail(error == http::error::need_more ? "a chunk's line or the trailers are too long"
-                                                    : error.message());
-    }
-    return {data_.empty() ? Event::end : Event::data, used, data_};
-  }
-
-  void on_request_impl(http::verb /*known*/, BeastText method, BeastText target, int version,
-                       error_code& /*error*/) override {
-    request.method = method;
-    request.target = target;
-    is_http10 = version == 10;
-  }
-  void on_response_impl(int status, BeastText reason, int version, error_code& /*error*/) override {
-    response.status = status;
-    response.reason = reason;
-    is_http10 = version == 10;
-  }
-  void on_field_impl(http::field /*known*/, BeastText name, BeastText value, error_code& error) override {
-    Fields& into = Parser::is_header_done() ? trailers : fields();
-    too_many_fields_ = into.size() == most_fields_;
-    if (too_many_fields_) error = http::error::header_limit;
-    into.add(name, value);
-  }
-  void on_chunk_header_impl(std::uint64_t size, BeastText /*extensions*/, error_code& /*error*/) override {
-    chunk_left_ = size;
-  }
-  std::size_t on_chunk_body_impl(std::uint64_t left, BeastText bytes, error_code& error) override {
-    chunk_left_ = left - bytes.size();
-    return on_body_impl(bytes, error);
-  }
-  std::size_t on_body_impl(BeastText bytes, error_code& /*error*/) override {
-    data_ = bytes;
-    return bytes.size();
-  }
-  void on_header_impl(error_code& /*error*/) override {}
-  void on_body_init_impl(const boost::optional<std::uint64_t>& /*length*/, error_code& /*error*/) override {}
-  void on_finish_impl(error_code& /*error*/) override {}
-
-  std::size_t most_bytes_;
-  std::size_t most_fields_;
-  std::size_t blank_bytes_ = 0;  // empty lines before a request
-  std::size_t parsed_ = 0;
-  std::size_t line_start_ = 0;
-  std::size_t scanned_ = 0;
-  std::uint64_t chunk_left_ = 0;
-  std::string_view data_;
-  bool too_many_fields_ = false;
-  bool ends_at_close_ = false;
-};
+}
 
 }  // namespace
 
 std::unique_ptr<Http1Reader> Http1Reader::for_request(const Limits& limits) {
-  return std::make_unique<BeastReader<true>>(limits, false);
+  return std::make_unique<Http1Reader>(Message::request, limits);
 }
 
 std::unique_ptr<Http1Reader> Http1Reader::for_response(const Limits& limits, bool without_body) {
-  return std::make_unique<BeastReader<false>>(limits, without_body);
+  return std::make_unique<Http1Reader>(without_body ? Message::response_without_body : Message::response,
+                                       limits);
+}
+
+Http1Reader::Step Http1Reader::next(std::string_view input) {
+  for (std::size_t used = 0;;) {
+    Step step = read_part(input.substr(used));
+    const bool was_framing = step.event == Event::need_more && step.used > 0;
+    step.used = used += step.used;
+    if (!was_framing) return step;
+  }
+}
+
+Http1Reader::Step Http1Reader::read_part(std::string_view input) {
+  switch (part_) {
+    case Part::start_line:
+    case Part::head_fields:
+      return read_head(input);
+    case Part::counted_bytes:
+      return read_bytes(input, Part::none);
+    case Part::bytes_until_close:
+      return {input.empty() ? Event::need_more : Event::data, input.size(), input};
+    case Part::chunk_line:
+      return read_chunk_line(input);
+    case Part::chunk_bytes:
+      return read_bytes(input, Part::chunk_end);
+    case Part::chunk_end:
+      return read_chunk_end(input);
+    case Part::trailer_fields:
+      return read_trailers(input);
+    case Part::none:
+      return {Event::end};
+    case Part::unreadable:
+      break;
+  }
+  return {Event::failed};
+}
+
+// Nothing is used until the whole head is there. Its first line is judged as soon as that is.
+Http1Reader::Step Http1Reader::read_head(std::string_view input) {
+  const bool is_request = message_ == Message::request;
+  while (const auto line = next_line(input)) {
+    if (part_ == Part::start_line) {
+      fields_start_ = line_start_;
+      if (line->empty() && is_request && line_start_ <= most_leading_blank_bytes) continue;
+      if (!(is_request ? take_request_line(*line) : take_status_line(*line))) return {Event::failed};
+      part_ = Part::head_fields;
+    } else if (line->empty()) {
+      const std::size_t size = std::exchange(line_start_, 0);
+      scanned_ = 0;
+      Fields& fields = is_request ? request.fields : response.fields;
+      const bool is_sound = take_fields(input.substr(0, size - crlf.size()).substr(fields_start_), fields) &&
+                            settle_body(fields, is_request ? request.body : response.body) &&
+                            settle_persistence(fields);
+      return is_sound ? Step{Event::head, size} : Step{Event::failed};
+    }
+  }
+  const std::string_view first = input.substr(std::min(line_start_, input.size()), 1);
+  if (part_ == Part::start_line && !first.empty() && first != "\r" && !is_token(first))
+    fail("it is not HTTP");
+  return wait_for_line(input);
+}
+
+// Extensions are dropped, so their form matters only as far as it could hide a line's end.
+Http1Reader::Step Http1Reader::read_chunk_line(std::string_view input) {
+  const auto line = next_line(input);
+  if (!line) return wait_for_line(input);
+  const auto [digits_end, error] =
+      std::from_chars(line->data(), line->data() + line->size(), bytes_left_, 16);
+  const std::string_view rest = line->substr(digits_end - line->data());
+  if (error != std::errc() || !is_field_value(rest) ||
+      !(rest.empty() || without_blanks(rest).starts_with(';'))) {
+    fail("a chunk's size is malformed");
+    return {Event::failed};
+  }
+  part_ = bytes_left_ > 0 ? Part::chunk_bytes : Part::trailer_fields;
+  scanned_ = 0;
+  return {Event::need_more, std::exchange(line_start_, 0)};
+}
+
+Http1Reader::Step Http1Reader::read_chunk_end(std::string_view input) {
+  if (!crlf.starts_with(input.substr(0, crlf.size()))) {
+    fail("a chunk is longer than it said");
+    return {Event::failed};
+  }
+  if (input.size() < crlf.size()) return {Event::need_more};
+  part_ = Part::chunk_line;
+  return {Event::need_more, crlf.size()};
+}
+
+Http1Reader::Step Http1Reader::read_trailers(std::string_view input) {
+  while (const auto line = next_line(input)) {
+    if (!line->empty()) continue;
+    if (!take_fields(input.substr(0, line_start_ - crlf.size()), trailers)) return {Event::failed};
+    if (trailers.find("Content-Length") || trailers.find("Transfer-Encoding")) {
+      fail("a trailer gives a length");
+      return {Event::failed};
+    }
+    part_ = Part::none;
+    return {Event::end, line_start_};
+  }
+  return wait_for_line(input);
+}
+
+Http1Reader::Step Http1Reader::read_bytes(std::string_view input, Part following) {
+  const std::string_view bytes = input.substr(0, bytes_left_);
+  bytes_left_ -= bytes.size();
+  if (bytes_left_ == 0) part_ = following;
+  return {bytes.empty() ? Event::need_more : Event::data, bytes.size(), bytes};
+}
+
+std::optional<std::string_view> Http1Reader::next_line(std::string_view input) {
+  const std::string_view allowed = input.substr(0, most_bytes_);
+  const std::size_t end = allowed.find('\n', scanned_);
+  scanned_ = end == std::string_view::npos ? allowed.size() : end + 1;
+  if (end == std::string_view::npos) return std::nullopt;
+  const std::size_t start = std::exchange(line_start_, scanned_);
+  if (end > start && input[end - 1] == '\r') return input.substr(start, end - 1 - start);
+  fail("a line ends without a carriage return");
+  return std::nullopt;
+}
+
+Http1Reader::Step Http1Reader::wait_for_line(std::string_view input) {
+  if (part_ == Part::unreadable) return {Event::failed};
+  if (input.size() <= most_bytes_) return {Event::need_more};
+  if (part_ == Part::start_line || part_ == Part::head_fields) {
+    const bool is_long_target = part_ == Part::start_line && message_ == Message::request;
+    fail(fmt::format("its head is longer than {} bytes", most_bytes_), RefusalCode::too_large);
+    if (is_long_target) failure.status = 414;
+  } else {
+    fail("a chunk's line or the trailers are too long");
+  }
+  return {Event::failed};
+}
+
+bool Http1Reader::take_request_line(std::string_view line) {
+  const std::size_t first_space = line.find(' ');
+  const std::size_t last_space = line.rfind(' ');
+  const std::string_view method = line.substr(0, first_space);
+  if (first_space == last_space || !is_token(method)) return fail("its first line is malformed");
+  const std::string_view target = line.substr(0, last_space).substr(first_space + 1);
+  if (target.empty() || !is_target_text(target)) return fail("its target is malformed");
+  if (!take_version(line.substr(last_space + 1))) return false;
+  request.method = method;
+  request.target = target;
+  return true;
+}
+
+// Some servers leave out the space before an empty reason.
+bool Http1Reader::take_status_line(std::string_view line) {
+  const std::string_view version = line.substr(0, line.find(' '));
+  if (!take_version(version)) return false;
+  line.remove_prefix(std::min(version.size() + 1, line.size()));
+  const std::string_view digits = line.substr(0, line.find(' '));
+  const std::uint64_t status = digits.size() == 3 ? parse_number(digits).value_or(0) : 0;
+  if (status < 100 || status > 599) return fail("its status is unknown");
+  line.remove_prefix(std::min(digits.size() + 1, line.size()));
+  if (!is_field_value(line)) return fail("its reason holds a control byte");
+  response.status = static_cast<unsigned>(status);
+  response.reason = line;
+  return true;
+}
+
+bool Http1Reader::take_version(std::string_view text) {
+  is_http10 = text == "HTTP/1.0";
+  return is_http10 || text == "HTTP/1.1" || fail("it is neither HTTP/1.1 nor HTTP/1.0");
+}
+
+// Each line ends in CRLF. One that starts with white space, and so continues the last, has no name.
+bool Http1Reader::take_fields(std::string_view lines, Fields& fields) {
+  while (!lines.empty()) {
+    const std::string_view line = lines.substr(0, lines.find('\n') - 1);
+    lines.remove_prefix(line.size() + crlf.size());
+    const std::string_view name = line.substr(0, line.find(':'));
+    if (name.size() == line.size() || !is_token(name)) return fail("a field's name is malformed");
+    const std::string_view value = without_blanks(line.substr(name.size() + 1));
+    if (!is_field_value(value)) return fail("a field's value holds a control byte");
+    if (fields.size() == most_fields_) {
+      return part_ == Part::trailer_fields
+                 ? fail("it has too many trailers")
+                 : fail(fmt::format("it has more than {} fields", most_fields_), RefusalCode::too_large);
+    }
+    fields.add(name, value);
+  }
+  return true;
+}
+
+bool Http1Reader::settle_body(const Fields& fields, BodyLength& body) {
+  std::optional<std::uint64_t> length;
+  for (const Field field : fields) {
+    if (iequals(field.name, "Content-Length") && !merge_lengths(field.value, length))
+      return fail("its Content-Length is not one number");
+  }
+  const auto coding = fields.find("Transfer-Encoding");
+  if (coding &&
+      (is_http10 || length || !iequals(*coding, "chunked") || fields.count("Transfer-Encoding") > 1))
+    return fail("Transfer-Encoding must be `chunked` alone, on HTTP/1.1, with no Content-Length");
+
+  const bool is_request = message_ == Message::request;
+  const bool is_bodiless =
+      !is_request && (message_ == Message::response_without_body || response.status < 200 ||
+                      response.status == 204 || response.status == 304);
+  if (length && (!is_bodiless || *length == 0)) {
+    body = BodyLength::exactly(*length);
+    bytes_left_ = *length;
+    part_ = *length > 0 ? Part::counted_bytes : Part::none;
+  } else if (is_bodiless || (is_request && !coding)) {
+    part_ = Part::none;
+  } else {
+    body = BodyLength::unknown();
+    part_ = coding ? Part::chunk_line : Part::bytes_until_close;
+  }
+  return true;
+}
+
+bool Http1Reader::settle_persistence(const Fields& fields) {
+  bool says_close = false;
+  bool says_keep_alive = false;
+  for (const std::string_view name : {"Connection", "Proxy-Connection"}) {
+    for (const std::string_view option : fields.list(name)) {
+      if (!is_token(option)) return fail("its Connection field is malformed");
+      says_close = says_close || iequals(option, "close");
+      says_keep_alive = says_keep_alive || iequals(option, "keep-alive");
+    }
+  }
+  keeps_alive = !says_close && (says_keep_alive || !is_http10) && !ends_at_close();
+  return true;
+}
+
+bool Http1Reader::fail(std::string_view problem, RefusalCode code) {
+  part_ = Part::unreadable;
+  if (message_ == Message::request) {
+    failure = {code, fmt::format("The request cannot be read: {}.", problem)};
+  } else {
+    failure = {RefusalCode::upstream_protocol,
+               fmt::format("The origin's response cannot be read: {}.", problem)};
+  }
+  return false;
 }
 
 }  // namespace keyweir

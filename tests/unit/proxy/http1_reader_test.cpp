@@ -5,6 +5,7 @@
 #include <random>
 
 #include "support/catch.hpp"
+#include "wire_reading.hpp"
 
 using namespace keyweir;
 
@@ -13,36 +14,14 @@ namespace {
 // All that a reader reports of `wire`, given in pieces of up to `most` bytes.
 std::string reading_of(std::string_view wire, std::size_t most, std::mt19937& random,
                        const Limits& limits = {}) {
-  const auto reader = Http1Reader::for_request(limits);
-  const auto lines = [](const Fields& fields) {
-    std::string text;
-    for (const Field field : fields) text += fmt::format("{}={};", field.name, field.value);
-    return text;
-  };
-  std::string head;
-  std::string body;
-  std::size_t used = 0;
-  for (std::size_t arrived = 0; arrived < wire.size();) {
-    arrived = std::min(wire.size(), arrived + 1 + random() % most);
-    for (bool goes_on = true; goes_on;) {
-      const Http1Reader::Step step = reader->next(wire.substr(used, arrived - used));
-      used += step.used;
-      body += step.data;
-      const RequestHead& request = reader->request;
-      switch (step.event) {
-        case Http1Reader::Event::failed:
-          return fmt::format("{} {}", name_of(reader->failure.code), reader->failure.status);
-        case Http1Reader::Event::head:
-          head = fmt::format("{} {} {}", request.method, request.target, lines(request.fields));
-          break;
-        case Http1Reader::Event::end:
-          return fmt::format("{}|{}|{}|{}", head, body, lines(reader->trailers), wire.substr(used));
-        default:
-          goes_on = step.event == Http1Reader::Event::data;
-      }
-    }
-  }
-  return "unfinished";
+  return wire_reading::read_message(Http1Reader::for_request(limits), wire,
+                                    [&] { return 1 + random() % most; })
+      .to_string();
+}
+
+std::string response_of(const std::string& wire, bool answers_head = false) {
+  return wire_reading::read_message(Http1Reader::for_response({}, answers_head), wire, [] { return 3; })
+      .to_string();
 }
 
 std::string text_of(std::mt19937& random, std::string_view alphabet, std::size_t most) {
@@ -127,4 +106,49 @@ TEST_CASE("a head of exactly the limit is read, and one byte more is not") {
     CHECK(reading_of(head_of(300), most, random, {.head_bytes = 300}).starts_with("GET / x=aaa"));
     CHECK(reading_of(head_of(301), most, random, {.head_bytes = 300}) == "too_large 431");
   }
+}
+
+TEST_CASE("framing that recipients disagree on is refused in a request and in a response") {
+  const std::string chunked = "Transfer-Encoding: chunked\r\n\r\n";
+  for (const std::string& rest : std::vector<std::string>{
+           "Content-Length: +1\r\n\r\na",
+           "Content-Length: 1,2\r\n\r\nab",
+           "Content-Length: 1,\r\n\r\na",
+           "Content-Length:\r\n\r\n",
+           "Content-Length: 18446744073709551616\r\n\r\n",
+           "Content-Length : 1\r\n\r\na",
+           "Content-Length: 5\r\n" + chunked + "0\r\n\r\n",
+           "Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
+           "Transfer-Encoding: chunked\r\n" + chunked + "0\r\n\r\n",
+           "A: b\r\n\tc\r\n\r\n",
+           "A: b\rC: d\r\n\r\n",
+           "A: b\n\r\n",
+           chunked + "0x1\r\na\r\n0\r\n\r\n",
+           chunked + "-1\r\n",
+           chunked + " 1\r\na\r\n0\r\n\r\n",
+           chunked + "1 \r\na\r\n0\r\n\r\n",
+           chunked + "10000000000000000\r\n",
+           chunked + "1;a\nb\r\na\r\n0\r\n\r\n",
+           chunked + "1\r\nab\r\n0\r\n\r\n",
+           chunked + "0\r\nContent-Length: 1\r\n\r\n",
+       }) {
+    CAPTURE(rest);
+    std::mt19937 random(4);
+    CHECK(reading_of("POST / HTTP/1.1\r\n" + rest, 7, random) == "bad_request 400");
+    CHECK(response_of("HTTP/1.1 200 OK\r\n" + rest) == "upstream_protocol 502");
+  }
+}
+
+TEST_CASE("a response ends where its status, its request and its fields say") {
+  CHECK(response_of("HTTP/1.1 200\r\ncontent-length: 1, 1\r\n\r\nab") == "200  content-length=1, 1;|a||b");
+  CHECK(response_of("HTTP/1.0 404 Not Found\r\n\r\nab") == "404 Not Found |ab||");
+  CHECK(response_of("HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nab", true) ==
+        "200 OK Content-Length=1;|||ab");
+  for (const std::string status : {"103", "204", "304"}) {
+    CHECK(response_of("HTTP/1.1 " + status + " x\r\nContent-Length: 1\r\n\r\nab") ==
+          status + " x Content-Length=1;|||ab");
+  }
+  for (const std::string line :
+       {"HTTP/1.1 20 OK", "HTTP/1.1 600 OK", "HTTP/1.1  200", "HTTP/2 200", "ICY 200"})
+    CHECK(response_of(line + "\r\n\r\n") == "upstream_protocol 502");
 }
