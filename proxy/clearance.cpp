@@ -185,7 +185,7 @@ Clearance::Outcome Clearance::charge(Grant grant) {
 void Clearance::watch_expiry(const Grant& grant) {
   if (!grant.expires()) return;
   // The wall clock can jump, as when a laptop wakes.
-  constexpr Duration longest_wait = std::chrono::minutes(1);
+  constexpr Duration longest_wait = std::chrono::seconds(1);
   if (!expiry_) expiry_ = std::make_unique<Timer>(worker_.loop(), on_news_);
   expiry_->set(std::clamp(std::chrono::ceil<Duration>(*grant.expires() - WallClock::now()), Duration(1),
                           longest_wait));

@@ -231,9 +231,15 @@ class Closer final : public Resident, Channel::Observer {
 
  private:
   static constexpr Duration linger_silence{1000};
+  // Lingering is for a peer in mid-upload. One that only trickles must not keep its place by it.
+  static constexpr std::size_t least_bytes_to_linger = 4096;
 
   std::size_t on_input(std::string_view bytes) override {
-    on_drained();
+    heard_ += bytes.size();
+    if (heard_ >= least_bytes_to_linger) {
+      heard_ = 0;
+      on_drained();
+    }
     return bytes.size();
   }
   void on_input_end() override {
@@ -257,6 +263,7 @@ class Closer final : public Resident, Channel::Observer {
   std::unique_ptr<Channel> channel_;
   Timer timer_;
   Deadline give_up_ = Deadline::max();
+  std::size_t heard_ = 0;
   bool linger_;
 };
 
