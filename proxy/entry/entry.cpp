@@ -23,21 +23,6 @@ void route(Worker& worker, Arrival arrival, bool tunnel_only) {
   log_refused_connection(worker, refusal, arrival.destination, arrival.refuse(refusal));
 }
 
-std::optional<Refusal> fault_in_connect(const Fields& fields, const std::optional<HostPort>& destination) {
-  if (!destination)
-    return Refusal{RefusalCode::bad_host, "CONNECT needs a host name or an IP address, and a port."};
-  if (fields.count("Host") > 1)
-    return Refusal{RefusalCode::bad_request, "The request has more than one Host."};
-  const auto written = fields.find("Host");
-  const auto named = written ? HostPort::parse(*written, destination->port) : destination;
-  if (!named)
-    return Refusal{RefusalCode::bad_host, "The request's Host is not a host name or an IP address."};
-  // Node writes the proxy's own address there, which has another port.
-  if (named->port == destination->port && named->host != destination->host)
-    return Refusal{RefusalCode::authority_mismatch, "CONNECT's Host does not agree with its target."};
-  return std::nullopt;
-}
-
 // Requests to the proxy itself: CONNECT, and whole URLs.
 class ProxyRequests final : public ExchangeStarter {
  public:
@@ -149,6 +134,21 @@ void enter_as_proxy_client(Worker& worker, std::unique_ptr<Channel> channel) {
 
 void enter_unidentified(Crew& crew, std::unique_ptr<Channel> channel) {
   crew.loop().spawn<Greeter>(crew.lobby(), std::move(channel), &crew);
+}
+
+std::optional<Refusal> fault_in_connect(const Fields& fields, const std::optional<HostPort>& destination) {
+  if (!destination)
+    return Refusal{RefusalCode::bad_host, "CONNECT needs a host name or an IP address, and a port."};
+  if (fields.count("Host") > 1)
+    return Refusal{RefusalCode::bad_request, "The request has more than one Host."};
+  const auto written = fields.find("Host");
+  const auto named = written ? HostPort::parse(*written, destination->port) : destination;
+  if (!named)
+    return Refusal{RefusalCode::bad_host, "The request's Host is not a host name or an IP address."};
+  // Node writes the proxy's own address there, which has another port.
+  if (named->port == destination->port && named->host != destination->host)
+    return Refusal{RefusalCode::authority_mismatch, "CONNECT's Host does not agree with its target."};
+  return std::nullopt;
 }
 
 void enter_by_connect(Worker& worker, const RequestHead& head, std::unique_ptr<Channel> channel) {

@@ -15,6 +15,8 @@ void enter_as_proxy_client(Worker& worker, std::unique_ptr<Channel> channel);
 // The same, from a client that has to say which box it is.
 void enter_unidentified(Crew& crew, std::unique_ptr<Channel> channel);
 void serve_unidentified_http(Crew& crew, std::unique_ptr<Channel> channel);
+// `destination` is the CONNECT's target, if that could be read.
+std::optional<Refusal> fault_in_connect(const Fields& fields, const std::optional<HostPort>& destination);
 // A connection whose CONNECT has been read.
 void enter_by_connect(Worker& worker, const RequestHead& head, std::unique_ptr<Channel> channel);
 // A connection that the firewall has redirected here.

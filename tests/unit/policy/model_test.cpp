@@ -1,18 +1,18 @@
 // Seeded random policies and requests, with the naive model as the oracle.
 
-#include "model.hpp"
-
 #include <fmt/core.h>
 
 #include <map>
 #include <random>
 
 #include "base/crypto.hpp"
+#include "model_engine.hpp"
 #include "support/catch.hpp"
 
 namespace {
 
 using asking::Question;
+using model::answer_of;
 
 class Generator {
  public:
@@ -160,46 +160,6 @@ class Generator {
   std::mt19937 random_;
 };
 
-// Also tells each rule its line.
-std::string as_yaml(std::vector<model::Endpoint>& endpoints) {
-  std::string text;
-  const auto next_line = [&] { return 3 + static_cast<int>(std::count(text.begin(), text.end(), '\n')); };
-  for (model::Endpoint& endpoint : endpoints) {
-    text += "- host: '" + endpoint.host + "'\n  addresses: [" + endpoint.address + "]\n";
-    if (!endpoint.provider.empty()) text += "  provider: " + endpoint.provider + "\n";
-    std::string list;
-    for (model::Rule& rule : endpoint.rules) {
-      const std::string its_list = rule.deny ? "  deny:\n" : rule.ask ? "  ask:\n" : "  allow:\n";
-      if (std::exchange(list, its_list) != its_list) text += list;
-      rule.line = next_line();
-      const std::string methods = rule.methods[0] + (rule.methods.size() > 1 ? "|" + rule.methods[1] : "");
-      text +=
-          "  - {request: '" + methods + " " + rule.path + (rule.query.empty() ? "" : "?" + rule.query) + "'";
-      if (rule.tools) text += ", mcp: {tools: ['" + rule.tools->front() + "', '" + rule.tools->back() + "']}";
-      if (rule.approved) text += ", approved: true";
-      if (rule.expired) text += ", expires: 2001-01-01";
-      if (rule.limited) text += ", limit: 5/day";
-      text += rule.websocket ? ", websocket: true}\n" : "}\n";
-    }
-  }
-  return text;
-}
-
-model::Answer answer_of(const keyweir::Decision& decision) {
-  model::Answer answer{asking::verdict_of(decision)};
-  const auto* grant = std::get_if<keyweir::Grant>(&decision);
-  const std::string& rule = grant != nullptr ? grant->rule() : std::get<keyweir::Refusal>(decision).rule;
-  if (!rule.empty()) answer.line = std::stoi(rule.substr(2));
-  if (grant == nullptr) return answer;
-  answer.provider = grant->provider();
-  for (const keyweir::Charge& charge : grant->charges())
-    answer.charges[std::stoi(charge.rule.substr(2))] = charge.amount;
-  for (const char* address : {"10.0.0.1", "10.0.0.2"}) {
-    if (asking::may_dial(decision, address)) answer.addresses.insert(address);
-  }
-  return answer;
-}
-
 // For a held request, with what a yes would grant. Which rule is named is left out.
 model::Answer answer_after_approval(const keyweir::Policy& policy, Question question, bool is_learning) {
   question.adjust = [&](keyweir::Request& request) { request.is_learning = is_learning; };
@@ -212,13 +172,6 @@ model::Answer answer_after_approval(const keyweir::Policy& policy, Question ques
   answer.verdict = verdict;
   answer.line = 0;
   return answer;
-}
-
-std::string shown(const model::Answer& answer) {
-  std::string text = answer.verdict + " line " + std::to_string(answer.line) + " " + answer.provider;
-  for (const std::string& address : answer.addresses) text += " " + address;
-  for (const auto& [line, amount] : answer.charges) text += fmt::format(" {}x line {}", amount, line);
-  return text;
 }
 
 std::string shown(const Question& question) {

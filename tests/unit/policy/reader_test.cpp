@@ -1,55 +1,16 @@
 // Each reader against bodies that were written from a known meaning, and against damaged ones.
 
-#include "policy/body/reader.hpp"
-
 #include <fmt/core.h>
 
 #include <random>
-#include <set>
 
+#include "body_reading.hpp"
 #include "support/catch.hpp"
 
 namespace {
 
-using namespace keyweir;
-using Texts = std::multiset<std::string>;
-using HeaderList = std::vector<std::pair<std::string, std::string>>;
+using namespace body_reading;
 
-const Texts unreadable{"unreadable"};
-
-struct Sent {
-  std::string body;
-  std::string target = "/";
-  std::string method = "POST";
-  HeaderList headers{{"Content-Type", "application/json"}};
-  std::size_t piece = SIZE_MAX;
-  std::size_t limit = 1 << 22;
-};
-
-Texts actions_in(BodyKind kind, const Sent& sent) {
-  const Origin origin = or_throw(Url::parse("https://api.test/")).origin;
-  const Target target = *Target::parse(sent.target);
-  Fields fields;
-  for (const auto& [name, value] : sent.headers) fields.add(name, value);
-  const Request request{sent.method, origin, target, fields};
-  BodyReader reader(kind, sent.limit);
-  std::optional<Content> content;
-  for (std::size_t size = 0; !content; size += std::min(sent.piece, sent.body.size() - size)) {
-    const bool is_whole = size == sent.body.size();
-    content = reader.read(request, {std::string_view(sent.body).substr(0, size), is_whole, 0});
-    if (is_whole) REQUIRE(content);
-  }
-  if (!content->is_readable()) return unreadable;
-  Texts texts;
-  for (const Action& action : content->actions) texts.insert(action.to_string());
-  return texts;
-}
-
-Texts document_actions(const std::string& document) {
-  return actions_in(BodyKind::graphql, {document, "/", "POST", {{"Content-Type", "application/graphql"}}});
-}
-
-std::string packet(const std::string& line) { return fmt::format("{:04x}{}", line.size() + 4, line); }
 std::string command(const std::string& ref) { return fmt::format("{0:1<40} {0:2<40} {1}", "", ref); }
 
 std::string repeated(const std::string& text, int times) {

@@ -7,6 +7,7 @@
 #include "brokered.hpp"
 #include "providers/provider.hpp"
 #include "providers/state_key.hpp"
+#include "support/catch.hpp"
 
 using namespace keyweir;
 using namespace keyweir::testing;

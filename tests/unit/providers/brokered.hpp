@@ -6,7 +6,6 @@
 
 #include "policy/policy.hpp"
 #include "providers/broker.hpp"
-#include "support/catch.hpp"
 #include "support/scratch.hpp"
 
 namespace keyweir::testing {

@@ -8,6 +8,7 @@
 #include "providers/known_values.hpp"
 #include "providers/mint/jwt.hpp"
 #include "providers/sealed_tokens.hpp"
+#include "support/catch.hpp"
 
 using namespace keyweir;
 using namespace keyweir::testing;

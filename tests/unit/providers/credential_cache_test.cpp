@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "brokered.hpp"
+#include "support/catch.hpp"
 
 using namespace keyweir;
 using namespace std::chrono_literals;

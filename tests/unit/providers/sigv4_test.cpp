@@ -7,6 +7,7 @@
 #include "base/crypto.hpp"
 #include "base/timestamp.hpp"
 #include "brokered.hpp"
+#include "support/catch.hpp"
 
 using namespace keyweir;
 using namespace keyweir::testing;

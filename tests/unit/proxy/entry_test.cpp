@@ -7,12 +7,13 @@
 #include "proxy/entry/client_hello.hpp"
 #include "proxy/entry/dns.hpp"
 #include "proxy/entry/name_table.hpp"
-#include "proxy/entry/socks.hpp"
 #include "proxy/io/tls_context.hpp"
 #include "support/catch.hpp"
+#include "wire_reading.hpp"
 
 using namespace keyweir;
 using namespace std::string_literals;
+using wire_reading::socks_outcome;
 
 namespace {
 
@@ -22,22 +23,6 @@ std::string with_a_byte_changed(std::string bytes, std::mt19937& random) {
   const std::size_t place = random() % bytes.size();
   bytes[place] = static_cast<char>(random() % 2 == 0 ? random() % 8 : random());
   return bytes;
-}
-
-std::string socks_outcome(std::string_view wire, std::size_t piece) {
-  SocksHandshake handshake;
-  std::size_t used = 0;
-  for (std::size_t arrived = 0; arrived < wire.size();) {
-    arrived = std::min(wire.size(), arrived + piece);
-    for (bool goes_on = true; goes_on;) {
-      const SocksHandshake::Step step = handshake.next(wire.substr(used, arrived - used));
-      used += step.used;
-      if (step.refusal) return std::string(name_of(step.refusal->code));
-      if (step.destination) return fmt::format("{} {}", step.destination->to_string(), wire.substr(used));
-      goes_on = step.used > 0;
-    }
-  }
-  return "unfinished";
 }
 
 std::string client_hello_for(const char* server_name) {

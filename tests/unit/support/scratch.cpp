@@ -2,7 +2,12 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
 #include <fstream>
+#include <string>
+#include <vector>
+
+extern char** environ;  // NOLINT(readability-redundant-declaration): macOS does not declare it
 
 ScratchFolder::ScratchFolder() {
   std::string pattern = std::filesystem::temp_directory_path() / "keyweir-test-XXXXXX";
@@ -19,4 +24,15 @@ std::filesystem::path ScratchFolder::write(std::string_view name, std::string_vi
   std::filesystem::path file = path_ / name;
   std::ofstream(file, std::ios::binary) << content;
   return file;
+}
+
+void enter_scratch_environment(const std::filesystem::path& home) {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    names.emplace_back(*entry, std::string_view(*entry).find('='));
+  }
+  for (const std::string& name : names) {
+    if (name != "PATH") unsetenv(name.c_str());
+  }
+  setenv("HOME", home.c_str(), 1);
 }

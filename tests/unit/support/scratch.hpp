@@ -17,3 +17,6 @@ class ScratchFolder {
  private:
   std::filesystem::path path_;
 };
+
+// Keeps only PATH, and sets HOME. No test may find this machine's own credentials.
+void enter_scratch_environment(const std::filesystem::path& home);

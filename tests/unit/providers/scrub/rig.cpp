@@ -9,7 +9,6 @@
 
 #include "base/crypto.hpp"
 #include "providers/scrub/decoder.hpp"
-#include "support/catch.hpp"
 
 namespace scrub_test {
 namespace {
@@ -75,7 +74,7 @@ std::string big_endian(std::size_t number, std::size_t size) {
 }
 
 void require_open(const Box& box) {
-  if (box.trailers || box.failure) FAIL("something followed the end of the response");
+  if (box.trailers || box.failure) throw std::logic_error("something followed the end of the response");
 }
 
 }  // namespace
@@ -98,7 +97,7 @@ void Box::head(ResponseHead& head) {
 
 void Box::data(std::string_view bytes) {
   require_open(*this);
-  if (heads.empty() || bytes.empty()) FAIL("data that is empty, or before the head");
+  if (heads.empty() || bytes.empty()) throw std::logic_error("data that is empty, or before the head");
   body += bytes;
   sizes.push_back(bytes.size());
   last_piece = bytes.data();

@@ -1,0 +1,33 @@
+# The same targets, under libFuzzer in the fuzz preset, and under a main that replays their seeds in the others.
+if(KEYWEIR_SANITIZE MATCHES fuzzer)
+  set(program fuzzer)
+else()
+  set(program fuzz_replay)
+endif()
+
+keyweir_sources(targets ${CMAKE_CURRENT_SOURCE_DIR}/targets)
+set(rigs policy/model.cpp providers/scrub/rig.cpp support/scratch.cpp)
+list(TRANSFORM rigs PREPEND ../unit/)
+# The config's parser alone, since its module would bring `main` and every command.
+set(config cli/config.cpp cli/locations.cpp sandbox-adapters/kubernetes/bypass.cpp)
+list(TRANSFORM config PREPEND ${PROJECT_SOURCE_DIR}/)
+
+add_executable(${program} ${program}.cpp fuzz.cpp leaks.cpp ${targets} ${rigs} ${config})
+target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(${program} PRIVATE ../unit)
+target_compile_definitions(${program} PRIVATE KEYWEIR_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/seeds")
+pkg_check_modules(brotli_encoder REQUIRED IMPORTED_TARGET libbrotlienc)
+target_link_libraries(${program} PRIVATE keyweir_proxy ZLIB::ZLIB PkgConfig::brotli_encoder PkgConfig::zstd)
+
+if(program STREQUAL fuzzer)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+  # Only the product's branches guide the search.
+  set_source_files_properties(fuzzer.cpp fuzz.cpp leaks.cpp ${targets} ${rigs}
+    PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link,undefined)
+else()
+  target_compile_options(fuzz_replay PRIVATE -O0 -U_FORTIFY_SOURCE)
+  foreach(target ${targets})
+    get_filename_component(name ${target} NAME_WE)
+    add_test(NAME fuzz.${name} COMMAND fuzz_replay ${name})
+  endforeach()
+endif()

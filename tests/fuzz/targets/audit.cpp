@@ -1,0 +1,58 @@
+// A line of the audit log, which is then also the text in each field of a record.
+
+#include "audit/entry_parser.hpp"
+#include "audit/record.hpp"
+#include "tests/fuzz/fuzz.hpp"
+
+namespace fuzz {
+namespace {
+
+std::vector<std::string_view> texts_in(const AuditEntry& entry) {
+  std::vector<std::string_view> texts{entry.sandbox, entry.code,       entry.rule,   entry.method,
+                                      entry.scheme,  entry.host,       entry.path,   entry.provider,
+                                      entry.hint,    entry.granted_by, entry.address};
+  texts.insert(texts.end(), entry.actions.begin(), entry.actions.end());
+  return texts;
+}
+
+void check_record_of(const std::string& text, EntryParser& parser) {
+  const AuditDetails details{text, {text}, text, text};
+  const AuditRecord record{.sandbox = text,
+                           .code = text,
+                           .rule = text,
+                           .method = text,
+                           .scheme = text,
+                           .host = text,
+                           .path = text,
+                           .query = text,
+                           .provider = text,
+                           .details = &details};
+  std::string line;
+  append_json_line(line, record, "id-");
+  line.pop_back();
+  require(is_printable_text(line), "a record is one line of plain text");
+  const AuditEntry* entry = parser.parse(line);
+  require(entry != nullptr && !entry->allowed, "a record keeps its verdict");
+  const std::string expected = printable(text);
+  for (const std::string_view read : texts_in(*entry)) require_same(read, expected, "a field reads back");
+}
+
+std::string_view check_audit(const std::string& line) {
+  EntryParser parser;
+  const AuditEntry* entry = parser.parse(line);
+  const bool is_record = entry != nullptr;
+  if (is_record) {
+    for (const std::string_view text : texts_in(*entry))
+      require(is_printable_text(text), "what is read is plain text");
+    require(is_printable_text(entry->place()), "a place is plain text");
+    if (const auto origin = entry->origin())
+      require(bool(Url::parse(origin->to_string())), "an origin is well formed");
+  }
+  check_record_of(line, parser);
+  return is_record ? "record" : "damaged";
+}
+
+const Registration audit_target("audit", check_audit);
+
+}  // namespace
+}  // namespace fuzz
