@@ -30,7 +30,7 @@ def program() -> Path:
 
 @functools.cache
 def is_sanitized() -> bool:
-    return b"__asan_init" in program().read_bytes()
+    return re.search(rb"__[at]san_init", program().read_bytes()) is not None
 
 
 def missing_rig(reason: str) -> NoReturn:

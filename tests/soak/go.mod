@@ -1,0 +1,3 @@
+module keyweir/soak
+
+go 1.26
