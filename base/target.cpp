@@ -60,6 +60,11 @@ Result<Target, Refusal> Target::parse(std::string_view text) {
   return Target(text, path.size());
 }
 
+std::string_view after_authority(std::string_view path) {
+  const std::size_t end = path.find('/', path.find_first_not_of('/'));
+  return end == std::string_view::npos ? "/" : path.substr(end);
+}
+
 std::vector<QueryParameter> split_query(std::string_view query, std::string_view separators) {
   std::vector<QueryParameter> parameters;
   if (query.empty()) return parameters;

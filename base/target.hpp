@@ -28,6 +28,9 @@ class Target {
   std::size_t path_size_;
 };
 
+// An origin that hands `//x/admin` to a URL parser gets the host `x` and the path `/admin`.
+std::string_view after_authority(std::string_view path);
+
 // Not decoded. `text` is the whole `key=value`.
 struct QueryParameter {
   std::string_view key;

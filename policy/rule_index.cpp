@@ -3,15 +3,6 @@
 #include <algorithm>
 
 namespace keyweir {
-namespace {
-
-// An origin that hands `//x/admin` to a URL parser gets the host `x` and the path `/admin`.
-std::string_view after_authority(std::string_view path) {
-  const std::size_t end = path.find('/', path.find_first_not_of('/'));
-  return end == std::string_view::npos ? "/" : path.substr(end);
-}
-
-}  // namespace
 
 RuleIndex::RuleIndex(const std::vector<Endpoint>& endpoints) {
   for (const Endpoint& endpoint : endpoints) {

@@ -20,12 +20,11 @@ std::string decoded(std::string_view text, int times) {
   return result;
 }
 
-// Decodes `before` times, cuts at slashes, and decodes each segment `after` times more.
-PathReadings::Segments read_segments(std::string_view path, int before, int after) {
+// Cuts at slashes, and decodes each segment so many times.
+PathReadings::Segments read_segments(std::string_view path, int times) {
   PathReadings::Segments segments;
-  const std::string whole = decoded(path, before);
-  for (const std::string_view written : split(whole, "/")) {
-    std::string segment = to_lower(decoded(written, after));
+  for (const std::string_view written : split(path, "/")) {
+    std::string segment = to_lower(decoded(written, times));
     segment.resize(std::min(segment.find(';'), segment.size()));
     if (!segment.empty()) segments.push_back(std::move(segment));
   }
@@ -36,10 +35,15 @@ PathReadings::Segments read_segments(std::string_view path, int before, int afte
 
 PathReadings::PathReadings(std::string_view target) {
   const std::string_view path = target.substr(0, target.find('?'));
-  readings_.push_back(read_segments(path, 0, 1));
+  add(path);
+  if (path.starts_with("//")) add(after_authority(path));
+}
+
+void PathReadings::add(std::string_view path) {
+  readings_.push_back(read_segments(path, 1));
   if (!contains(path, "%")) return;
   for (const auto& [before, after] : {std::pair(0, 2), {1, 0}, {1, 1}, {2, 0}}) {
-    readings_.push_back(read_segments(path, before, after));
+    readings_.push_back(read_segments(decoded(path, before), after));
   }
 }
 
@@ -73,7 +77,7 @@ void RoutePattern::set_path(std::string_view path, const YamlNode& place) {
   if (!Target::parse(path) || contains(path, "?")) {
     place.fail("expected a plain path with no query, such as /oauth/token or /api/**");
   }
-  segments_ = read_segments(path, 0, 1);
+  segments_ = read_segments(path, 1);
 }
 
 bool RoutePattern::matches(const RequestHead& head, const PathReadings& path) const {

@@ -9,7 +9,7 @@
 namespace keyweir {
 
 // Every way in which an origin might read a request's path: decoded once or twice, with `%2F` as data or as a
-// separator, and without letter case, empty segments or `;parameters`.
+// separator, without letter case, empty segments or `;parameters`, and with or without a leading `//name`.
 class PathReadings {
  public:
   using Segments = std::vector<std::string>;
@@ -18,6 +18,8 @@ class PathReadings {
   const std::vector<Segments>& all() const { return readings_; }
 
  private:
+  void add(std::string_view path);
+
   std::vector<Segments> readings_;
 };
 

@@ -142,6 +142,9 @@ TEST_CASE("the route is read broadly") {
   const auto [request, fields, captured] = GENERATE(table<std::string, FieldList, bool>({
       {"post https://api.test/OAuth/Token/", {}, true},
       {"POST https://api.test//oauth;a/token;b?x=1", {}, true},
+      {"POST https://api.test//x/oauth/token", {}, true},
+      {"POST https://api.test///u%2Fv@x/oauth%2Ftoken", {}, true},
+      {"POST https://api.test/x/oauth/token", {}, false},
       {"POST https://api.test/oauth%2Ftoken", {}, true},
       {"POST https://api.test/%256fauth%252ftoken", {}, true},
       {"POST http://api.test/oauth/token", {}, true},
