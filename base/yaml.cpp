@@ -19,7 +19,9 @@ std::string spelling_advice(std::string_view word, std::span<const std::string_v
 }
 
 void YamlNode::fail(std::string_view message) const {
-  throw UserError(fmt::format("{}:{}: {}", location(), column(), message));
+  std::string text = fmt::format("{}:{}: {}", location(), column(), message);
+  std::replace_if(text.begin(), text.end(), is_control, '?');  // it may quote a name from the file
+  throw UserError(text);
 }
 
 void YamlNode::fail_expecting(std::string_view expected) const {

@@ -51,4 +51,5 @@ loaded:
 refused:
   - "version: 1\nproviders: {a: {hosts: [\"http://a.test\"], secret: \"env:A\"}}\n"
   - "version: 1\nproviders: {a: {profile: absent.yaml, secret: \"env:A\"}}\n"
+  - "version: 1\nproviders: {a: {profile: \"a\\e[2J.yaml\", secret: \"env:A\"}}\n"
   - "version: 1\nlimits: {connections: 0}\n"

@@ -192,7 +192,10 @@ bool query_matches(const Rule& rule, const std::string& query) {
 std::set<std::string> methods_of(const asking::Question& question, const std::string& query) {
   std::set<std::string> methods{question.method};
   const auto add = [&](const std::string& list) {
-    for (const std::string& method : cut(list, ", ")) methods.insert(method);
+    for (std::string method : cut(list, ",")) {
+      method.erase(0, method.find_first_not_of(" \t\r\n"));
+      methods.insert(method.erase(method.find_last_not_of(" \t\r\n") + 1));
+    }
   };
   const std::set<std::string> names{"X-HTTP-METHOD-OVERRIDE", "X-HTTP-METHOD", "X-METHOD-OVERRIDE"};
   for (const auto& [name, value] : question.headers) {
