@@ -47,7 +47,7 @@ struct AuditLog::State {
       if (failing || !batch.empty()) write_batch();
       lock.lock();
     }
-    if (const auto lost = std::count(batch.begin(), batch.end(), '\n')) {
+    if (const auto lost = dropped + std::count(batch.begin(), batch.end(), '\n')) {
       log_line(fmt::format("records that never reached the audit log {}: {}", file.string(), lost));
     }
     closed = true;
@@ -55,6 +55,8 @@ struct AuditLog::State {
   }
 
   void open_again() {
+    if (file.has_parent_path())
+      static_cast<void>(make_private_folder(file.parent_path()));  // it may be gone too
     auto opened = LineWriter::open(file);
     const bool was_displaced = std::exchange(is_displaced, !opened);
     if (opened) {
@@ -76,7 +78,7 @@ struct AuditLog::State {
 
   void write_batch() {
     const std::size_t before = batch.size();
-    const auto written = output.write(batch);
+    const auto written = is_displaced && output.is_deleted() ? Error{"it was deleted"} : output.write(batch);
     waiting_bytes -= before - batch.size();
     if (batch.empty() && batch.capacity() > 4 * wake_bytes) batch.shrink_to_fit();
     if (failing.exchange(!written) == !written) return;

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -101,15 +102,19 @@ def test_a_rotation_that_cannot_make_the_new_file_is_finished_when_it_can(lab, l
     assert proxy.stderr.count("No space left") == 1
 
 
-def test_deleting_a_full_log_gives_its_room_back(lab, log_disk):
+@pytest.mark.parametrize("with_folder", [False, True])
+def test_deleting_a_full_log_gives_its_room_back(lab, log_disk, with_folder):
     origin = lab.origin()
-    (log_disk.path / "audit.jsonl").write_text("\n" * (256 << 10))
-    proxy = serve_logging(lab, log_disk, origin)
+    logs = SimpleNamespace(path=log_disk.path / "logs")
+    logs.path.mkdir()
+    (logs.path / "audit.jsonl").write_text("\n" * (256 << 10))
+    proxy = serve_logging(lab, logs, origin)
     ask_until(proxy, origin, "overloaded")
-    proxy.audit_file.unlink()
+    old = logs.path.rename(log_disk.path / "old") if with_folder else logs.path
+    (old / "audit.jsonl").unlink()
     ask_until(proxy, origin, 200)
     proxy.stop()
-    assert logged_paths(log_disk) == origin.targets
+    assert logged_paths(logs) == origin.targets
 
 
 def test_stopping_with_a_full_log_says_how_many_records_are_lost(lab, log_disk):
@@ -119,6 +124,10 @@ def test_stopping_with_a_full_log_says_how_many_records_are_lost(lab, log_disk):
     proxy.records(1)
     log_disk.fill()
     ask_until(proxy, origin, "overloaded")
+    client = proxy.client()
+    for _ in range(300):  # more than may wait in memory
+        client.attempt("GET", origin.url("/" + "a" * 60_000))
+    assert proxy.metric("keyweir_audit_dropped_total") > 0
     total = proxy.metric("keyweir_requests_total")
     proxy.stop()
     lost = int(proxy.wait_for_lines("records that never reached the audit log .*: (.*)")[0])
