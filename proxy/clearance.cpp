@@ -1,5 +1,6 @@
 #include "proxy/clearance.hpp"
 
+#include "base/expiry.hpp"
 #include "policy/hint.hpp"
 #include "proxy/refusal_response.hpp"
 
@@ -45,6 +46,29 @@ struct Clearance::Question {
   Wakeup wakeup;
   std::shared_ptr<Answer> answer = std::make_shared<Answer>();
   std::unique_ptr<Approver::Ticket> ticket{};
+};
+
+// Looks at the wall clock each second, since that can jump, as when a laptop wakes.
+class Clearance::Alarm {
+ public:
+  Alarm(EventLoop& loop, const std::function<void()>& ring)
+      : timer_(loop, [this, &ring] { end_.has_passed() ? ring() : wait(); }) {}
+
+  void set(WallClock::time_point time) {
+    time_ = time;
+    end_ = Expiry(time);
+    wait();
+  }
+
+ private:
+  void wait() {
+    timer_.set(
+        std::clamp(std::chrono::ceil<Duration>(time_ - WallClock::now()), Duration(1), Duration(1000)));
+  }
+
+  WallClock::time_point time_;
+  Expiry end_;
+  Timer timer_;
 };
 
 Clearance::Clearance(Worker& worker, const RequestHead& head, Origin origin, Admitted admitted,
@@ -182,13 +206,11 @@ Clearance::Outcome Clearance::charge(Grant grant) {
   return grant;
 }
 
+// A temporary grant also ends by the steady clock, so a far date is not trusted for over a minute.
 void Clearance::watch_expiry(const Grant& grant) {
   if (!grant.expires()) return;
-  // The wall clock can jump, as when a laptop wakes.
-  constexpr Duration longest_wait = std::chrono::seconds(1);
-  if (!expiry_) expiry_ = std::make_unique<Timer>(worker_.loop(), on_news_);
-  expiry_->set(std::clamp(std::chrono::ceil<Duration>(*grant.expires() - WallClock::now()), Duration(1),
-                          longest_wait));
+  if (!alarm_) alarm_ = std::make_unique<Alarm>(worker_.loop(), on_news_);
+  alarm_->set(std::min(*grant.expires(), WallClock::now() + std::chrono::minutes(1)));
 }
 
 Result<Grant, Refusal> Clearance::review() {

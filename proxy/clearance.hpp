@@ -39,6 +39,7 @@ class Clearance {
   void withdraw();
 
  private:
+  class Alarm;
   struct Question;
 
   Request request();
@@ -62,7 +63,7 @@ class Clearance {
   Budget::Share kept_{*worker_.runtime().buffered_bytes};
   std::unique_ptr<BodyReader> reader_;
   std::unique_ptr<Question> question_;
-  std::unique_ptr<Timer> expiry_;
+  std::unique_ptr<Alarm> alarm_;
   bool is_gathering_for_hold_ = false;
   bool is_approved_ = false;
 };

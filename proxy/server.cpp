@@ -132,9 +132,9 @@ class Server::State {
   void renew_authority() {
     const auto now = WallClock::now();
     if (std::chrono::abs(now - renewal_checked_) < renewal_check_interval) return;
-    renewal_checked_ = now;
-    if (const auto renewed = standing_.roster->nobody->authority->renew_if_due(); !renewed)
-      log_line(renewed.error().message);
+    const auto renewed = standing_.roster->nobody->authority->renew_if_due();
+    if (renewed) renewal_checked_ = now;
+    if (!std::exchange(renewal_has_failed_, !renewed) && !renewed) log_line(renewed.error().message);
   }
 
   // The allocator would keep what a crowd of connections has freed.
@@ -156,6 +156,7 @@ class Server::State {
   Standing standing_;
   Runtime chores_{Limits{}, std::make_shared<Budget>(SIZE_MAX)};
   WallClock::time_point renewal_checked_ = WallClock::now();
+  bool renewal_has_failed_ = false;
   std::size_t largest_crowd_ = 0;  // of connections, since memory was last released
   Timer chore_timer_{chores_.loop, [this] { do_chores(); }};
 

@@ -79,6 +79,19 @@ def test_a_step_past_the_authoritys_life_renews_it_for_both_clocks(lab, clock, s
     assert box_accepts_leaf(lab, clock, proxy, first) and box_accepts_leaf(lab, clock, proxy, renewed)
 
 
+def test_a_renewal_that_fails_is_tried_again_and_told_once(lab, clock):
+    proxy = lab.serve([], wrapper=clock.wrapper)
+    key = lab.state / "ca.key"
+    whole = key.read_text()
+    key.write_text("damaged")
+    clock.set(20 * YEAR)
+    wait_until(lambda: "ca.key" in proxy.stderr, "the failure")
+    time.sleep(1.5)
+    key.write_text(whole)
+    wait_until(lambda: box_accepts_leaf(lab, clock, proxy, proxy.ca_file), "the renewal")
+    assert sum("ca.key" in line for line in proxy.stderr.splitlines()) == 1
+
+
 @pytest.mark.parametrize("step", [YEAR, -YEAR], ids=["+1y", "-1y"])
 def test_an_origins_certificate_is_judged_by_the_clock(lab, clock, step):
     origin = lab.origin()
