@@ -144,7 +144,7 @@ class Http1Client final : public Resident, public ClientConnection, Stream, Chan
 
   void send_end(const Fields& trailers) override {
     turn_.writer.write_end(*channel_, trailers);
-    if (turn_.is_upgraded) channel_->finish_output();
+    turn_.is_upgraded ? channel_->finish_output() : channel_->flush_unless_busy();
   }
 
   bool congested() const override { return channel_->congested(); }

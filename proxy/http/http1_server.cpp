@@ -217,7 +217,10 @@ class Http1Server final : public Resident, ServerStream, Channel::Observer {
     turn_.writer.write_data(*channel_, bytes);
   }
 
-  void send_end(const Fields& trailers) override { turn_.writer.write_end(*channel_, trailers); }
+  void send_end(const Fields& trailers) override {
+    turn_.writer.write_end(*channel_, trailers);
+    if (!turn_.is_last) channel_->flush_unless_busy();  // the last goes out with the close
+  }
 
   void release() override {
     turn_.is_handed_out = false;

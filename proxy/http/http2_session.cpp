@@ -158,9 +158,8 @@ Http2Session::Http2Session(std::unique_ptr<Channel> channel, bool is_server)
   if (create(&session, Callbacks::table(), this, made) != 0) throw std::bad_alloc();
   session_.reset(session);
 
-  const std::array<nghttp2_settings_entry, 3> settings{
+  const std::array<nghttp2_settings_entry, 2> settings{
       {{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, Http2Stream::first_window},
-       {NGHTTP2_SETTINGS_NO_RFC7540_PRIORITIES, 1},  // spares nghttp2 a tree of streams
        is_server ? nghttp2_settings_entry{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS,
                                           static_cast<std::uint32_t>(runtime_.limits.streams)}
                  : nghttp2_settings_entry{NGHTTP2_SETTINGS_ENABLE_PUSH, 0}}};

@@ -62,6 +62,10 @@ class Channel {
   // The peer is not keeping up: stop the source until `on_drained`.
   bool congested() const { return blocked_; }
   void flush();
+  // For a whole message: if no others would be sent with it, the peer need not wait for our tidying up.
+  void flush_unless_busy() {
+    if (!runtime_->loop.is_busy()) flush();
+  }
   // Sends what is left, then close_notify and FIN. `on_drained` follows if that has to wait.
   void finish_output();
   // Closing will reset the connection, so that the peer cannot mistake it for a proper end.

@@ -149,6 +149,8 @@ class EventLoop {
 
   // When the present event began.
   Deadline now() const { return now_; }
+  // Whether other sockets wait for their turn.
+  bool is_busy() const { return !later_.empty(); }
   const std::shared_ptr<Mailbox>& mailbox() const { return mailbox_; }
   // For one loop in the process.
   void on_signals(const std::vector<int>& signals, std::function<void(int)> handler);
