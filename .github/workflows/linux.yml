@@ -33,7 +33,7 @@ jobs:
           restore-keys: ccache-${{ matrix.preset }}-
       - run: cmake --preset "$PRESET" -DKEYWEIR_TESTS=ON -DKEYWEIR_WERROR=ON
       - run: cmake --build --preset "$PRESET" --parallel "$(nproc)"
-      - run: ctest --preset "$PRESET" --label-exclude 'rig|bench'
+      - run: ctest --preset "$PRESET" --label-exclude 'rig|bench|soak'
 
   lint:
     runs-on: ubuntu-24.04
