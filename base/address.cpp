@@ -4,6 +4,7 @@
 #include <fmt/compile.h>
 
 #include <algorithm>
+#include <bit>
 #include <initializer_list>
 #include <vector>
 
@@ -104,36 +105,37 @@ bool IpAddress::is_loopback() const {
   return loopback.contain(*this);
 }
 
+Cidr::Cidr(const IpAddress& base, std::size_t bits) : base_(base) {
+  for (std::size_t bit = 0; bit < bits; ++bit)
+    mask_.at(bit / 8) |= static_cast<std::uint8_t>(0x80U >> (bit % 8));
+}
+
 std::optional<Cidr> Cidr::parse(std::string_view text) {
   const std::size_t slash = text.find('/');
   const auto base = IpAddress::parse(text.substr(0, slash));
   if (!base) return std::nullopt;
-  Cidr range(*base);
-  if (slash == std::string_view::npos) return range;
+  if (slash == std::string_view::npos) return Cidr(*base);
   const auto bits = parse_number(text.substr(slash + 1));
-  if (!bits || *bits > range.bits_) return std::nullopt;
-  range.bits_ = *bits;
-  return range;
+  if (!bits || *bits > base->bytes().size() * 8) return std::nullopt;
+  return Cidr(*base, *bits);
 }
 
+// In two words, since each request's address meets dozens of ranges.
 bool Cidr::contains(const IpAddress& address) const {
-  if (address.is_v4() != base_.is_v4()) return false;
-  const std::uint8_t* ours = base_.bytes().data();
-  const std::uint8_t* theirs = address.bytes().data();
-  std::size_t left = bits_;
-  for (; left >= 8; left -= 8) {
-    if (*ours++ != *theirs++) return false;
-  }
-  return left == 0 || (*ours ^ *theirs) >> (8 - left) == 0;
+  using Words = std::array<std::uint64_t, 2>;
+  const auto ours = std::bit_cast<Words>(base_.bytes_);
+  const auto theirs = std::bit_cast<Words>(address.bytes_);
+  const auto mask = std::bit_cast<Words>(mask_);
+  return ((ours[0] ^ theirs[0]) & mask[0]) == 0 && ((ours[1] ^ theirs[1]) & mask[1]) == 0 &&
+         address.size_ == base_.size_;
 }
 
 IpAddress Cidr::with_host_bits(bool set) const {
-  std::vector<std::uint8_t> bytes(base_.bytes().begin(), base_.bytes().end());
-  for (std::size_t bit = bits_; bit < bytes.size() * 8; ++bit) {
-    const unsigned mask = 0x80U >> (bit % 8);
-    bytes[bit / 8] = static_cast<std::uint8_t>(set ? bytes[bit / 8] | mask : bytes[bit / 8] & ~mask);
+  IpAddress end = base_;
+  for (std::size_t i = 0; i < end.size_; ++i) {
+    end.bytes_[i] = static_cast<std::uint8_t>(set ? end.bytes_[i] | ~mask_[i] : end.bytes_[i] & mask_[i]);
   }
-  return IpAddress(bytes);
+  return end;
 }
 
 AddressClass classify(const IpAddress& address) {

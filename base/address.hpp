@@ -30,13 +30,14 @@ class IpAddress {
   auto operator<=>(const IpAddress&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 
  private:
+  friend class Cidr;
   std::array<std::uint8_t, 16> bytes_{};
   std::uint8_t size_ = 4;
 };
 
 class Cidr {
  public:
-  explicit Cidr(const IpAddress& single) : base_(single), bits_(single.bytes().size() * 8) {}
+  explicit Cidr(const IpAddress& single) : Cidr(single, single.bytes().size() * 8) {}
   // `10.0.0.0/8`, or one address.
   static std::optional<Cidr> parse(std::string_view text);
 
@@ -46,10 +47,11 @@ class Cidr {
   bool operator==(const Cidr&) const = default;
 
  private:
+  Cidr(const IpAddress& base, std::size_t bits);
   IpAddress with_host_bits(bool set) const;
 
   IpAddress base_;
-  std::size_t bits_;
+  std::array<std::uint8_t, 16> mask_{};
 };
 
 enum class AddressClass {

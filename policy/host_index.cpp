@@ -9,6 +9,7 @@ namespace keyweir {
 HostIndex::Id HostIndex::add(const HostPattern& pattern) {
   std::size_t node = 0;
   for (auto label = pattern.labels().rbegin(); label != pattern.labels().rend(); ++label) {
+    if (label->starts_with('*')) nodes_[node].has_wildcards = true;
     node = nodes_[node].children.try_emplace(*label, nodes_.size()).first->second;
     if (node == nodes_.size()) nodes_.emplace_back();
   }
@@ -36,8 +37,9 @@ void HostIndex::collect(std::size_t node, std::uint16_t port, std::vector<Id>& f
 void HostIndex::search_name(std::size_t node, std::string_view name, std::uint16_t port,
                             std::vector<Id>& found) const {
   const std::size_t dot = name.rfind('.');
-  collect(child(node, "**"), port, found);
-  for (const std::size_t next : {child(node, name.substr(dot + 1)), child(node, "*")}) {
+  const bool has_wildcards = nodes_[node].has_wildcards;
+  if (has_wildcards) collect(child(node, "**"), port, found);
+  for (const std::size_t next : {child(node, name.substr(dot + 1)), has_wildcards ? child(node, "*") : 0}) {
     if (next == 0) continue;
     if (dot == std::string_view::npos) {
       collect(next, port, found);

@@ -33,6 +33,7 @@ class HostIndex {
   struct Node {
     std::unordered_map<std::string, std::size_t, LabelHash, std::equal_to<>> children;
     std::multimap<std::uint16_t, Id> by_port;
+    bool has_wildcards = false;  // among its children
   };
 
   std::size_t child(std::size_t parent, std::string_view label) const;  // 0 if there is none

@@ -21,11 +21,6 @@ std::string normal_header(std::string_view name) {
   return normal;
 }
 
-bool header_less(std::string_view a, std::string_view b) {
-  return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end(),
-                                      [](char x, char y) { return fold_field_name(x) < fold_field_name(y); });
-}
-
 // Origins variously ignore letter case, `[]`, outer spaces and what follows a NUL, and read a dot or a space
 // as `_`.
 std::string normal_query_key(std::string_view decoded) {
@@ -290,7 +285,8 @@ void CredentialPlaces::add(const CredentialPlaces& others) {
 }
 
 bool CredentialPlaces::has_header(std::string_view name) const {
-  return std::binary_search(headers_.begin(), headers_.end(), name, header_less);
+  return std::any_of(headers_.begin(), headers_.end(),
+                     [&](const std::string& known) { return reads_as_field(name, known); });
 }
 
 bool CredentialPlaces::has_query_key(std::string_view encoded) const {
