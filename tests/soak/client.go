@@ -106,13 +106,16 @@ func (c *client) send(r *request) {
 	}
 	limit, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	var hasLeft atomic.Bool
+	var hasLeft bool
+	var chance sync.Once
 	leave := func() {
-		hasLeft.Store(true)
-		if r.cutsSocket {
-			reset(via.wire.Conn)
-		}
-		cancel()
+		chance.Do(func() {
+			hasLeft = true
+			if r.cutsSocket {
+				reset(via.wire.Conn)
+			}
+			cancel()
+		})
 	}
 	r.leave.Store(&leave)
 	switch r.fault {
@@ -128,7 +131,8 @@ func (c *client) send(r *request) {
 		r.told.err = r.receive(response, leave)
 		response.Body.Close()
 	}
-	r.told.vanished = hasLeft.Load() || via.wire.hasDied.Load()
+	chance.Do(func() {}) // an origin that is late must not cut the next request's socket
+	r.told.vanished = hasLeft || via.wire.hasDied.Load()
 	if limit.Err() == context.DeadlineExceeded {
 		noStrayFailure.broken("%v never ended", r)
 	}
