@@ -4,6 +4,7 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
+#include <cmath>
 
 #include "base/text.hpp"
 #include "policy/body/graphql.hpp"
@@ -138,6 +139,7 @@ void take_mcp_message(const json::object& message, McpMessages& messages) {
   const std::string& method = messages.methods.emplace_back(mcp_name(message, "method"));
   if (const json::value* id = message.if_contains("id");
       id != nullptr && (id->is_string() || id->is_number())) {
+    if (id->is_double() && !std::isfinite(id->get_double())) throw JsonFault("an id is too large a number");
     messages.content.ids.push_back(json::serialize(*id));
   }
   if (method == "tools/call") {

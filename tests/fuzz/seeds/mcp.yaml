@@ -5,6 +5,7 @@ read:
 free:
   - '[{"id": 1, "method": "initialize"}, {"method": "notifications/initialized"}, {"id": 1, "result": {}}]'
 unreadable:
+  - '{"id": 1e999, "method": "ping"}'
   - '{"method": "tools/call", "params": {"name": "search", "Name": "drop"}}'
   - '{"method": "ping", "method": "tools/call"}'
   - '{"method": "Tools/Call"}'
