@@ -147,6 +147,10 @@ class Http1Server final : public Resident, ServerStream, Channel::Observer {
                (phase_ == Phase::awaiting_response || turn_.reader->is_done())) {
       turn_.is_last = is_half_closed_ = true;
       timer_.set(half_close_patience);
+    } else if (phase_ == Phase::head && channel_->is_tls() && channel_->peer_has_stirred()) {
+      // It has closed its socket too, so only a reset would answer our close_notify.
+      channel_->flush();
+      channel_->congested() ? close(false) : abort();
     } else {
       drop_client();
     }

@@ -296,3 +296,14 @@ def test_a_spare_line_end_after_a_body_is_no_request(lab):
     wire.close()
     proxy.stop()
     assert [record["status"] for record in proxy.records()] == [200, 200]
+
+
+def test_an_idle_client_that_waits_after_its_close_notify_gets_one_back(lab):
+    origin = lab.origin()
+    wire = lab.serve([origin.endpoint()]).tls(origin.authority)
+    wire.send(head(origin, line="GET /x HTTP/1.1"))
+    response = read_response(wire)
+    assert response.status == 200 and response.body is not None
+    wire.send_close_notify()
+    alert = wire.below.read_to_end()
+    assert len(alert) == 24 and alert.startswith(b"\x17\x03\x03")  # one sealed alert of TLS 1.3
