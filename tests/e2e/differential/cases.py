@@ -115,7 +115,7 @@ class Cases:
                 f"{path[:slash]}/{self._pick(DOTS)}",
                 self._route(ALLOWED[host])[1] + climb + path,
                 f"{path[:at]}%{self._pick(['', '', '25'])}{ord(path[at]):02x}{path[at + 1 :]}",
-                path[:at] + path[at:].swapcase(),
+                path[:at] + path[at:].encode("latin-1").swapcase().decode("latin-1"),
                 self._mutated(path) or "/",
             ]
         )
