@@ -9,11 +9,21 @@ namespace keyweir::scrub {
 namespace {
 
 constexpr std::size_t longest_anchor = 64;
+constexpr std::size_t shortest_tail = 8;  // fewer could be guessed, and the time that they take would show it
 constexpr std::size_t least_filter_words = 1024;
+
+std::string_view head_of(const Literal& literal) {
+  const std::string_view text = literal.text.reveal();
+  return text.substr(0, std::min(longest_head, text.size() - std::min(text.size(), shortest_tail)));
+}
+
+std::string_view tail_of(const Literal& literal) {
+  return literal.text.reveal().substr(head_of(literal).size());
+}
 
 std::size_t anchor_size_for(const std::vector<Literal>& literals) {
   std::size_t size = longest_anchor;
-  for (const Literal& literal : literals) size = std::min(size, literal.text.reveal().size());
+  for (const Literal& literal : literals) size = std::min(size, tail_of(literal).size());
   return size;
 }
 
@@ -24,9 +34,11 @@ std::size_t gram_size_for(std::size_t anchor_size) {
 
 bool is_base64_digit(char c) { return is_letter(c) || is_digit(c) || contains("+/-_", {&c, 1}); }
 
-Match match_of(const Literal& literal, std::string_view text, std::size_t begin) {
-  const std::size_t end = begin + literal.text.reveal().size();
-  Match match{begin, end, begin, end};
+Match match_of(const Literal& literal, std::string_view text, std::size_t tail_begin) {
+  const bool has_head = text.substr(0, tail_begin).ends_with(head_of(literal));
+  const std::size_t begin = tail_begin - (has_head ? head_of(literal).size() : 0);
+  const std::size_t end = tail_begin + tail_of(literal).size();
+  Match match{begin, end, begin, end, !has_head};
   if (literal.shares_digit_before && begin > 0 && is_base64_digit(text[begin - 1])) --match.mask_begin;
   if (literal.shares_digit_after && end < text.size() && is_base64_digit(text[end])) {
     const std::string_view padding = text.substr(end + 1, 2);
@@ -48,8 +60,8 @@ LiteralSet::LiteralSet(std::vector<Literal> literals)
       first_grams_(literals_.size()) {
   std::memset(&gram_mask_, 0xff, gram_size_);
   for (const Literal& literal : literals_) {
-    const std::size_t offset = choose_anchor(literal.text.reveal());
-    const std::string_view anchor = literal.text.reveal().substr(offset, anchor_size_);
+    const std::size_t offset = choose_anchor(tail_of(literal));
+    const std::string_view anchor = tail_of(literal).substr(offset, anchor_size_);
     for (std::size_t at = 0; at < stride(); ++at) grams_.add(gram_at(anchor, at));
     first_grams_.add(gram_at(anchor, 0));
     anchors_.emplace(anchor, Anchor{&literal, offset});
@@ -58,10 +70,10 @@ LiteralSet::LiteralSet(std::vector<Literal> literals)
 
 // Near the end, because tokens begin with text that others share and anyone can send. One that does not
 // repeat itself, because it cannot then be met at every byte of a text.
-std::size_t LiteralSet::choose_anchor(std::string_view literal) const {
-  const std::size_t last = literal.size() - anchor_size_;
+std::size_t LiteralSet::choose_anchor(std::string_view tail) const {
+  const std::size_t last = tail.size() - anchor_size_;
   for (std::size_t offset = last + 1; offset-- > 0;) {
-    const std::string_view anchor = literal.substr(offset, anchor_size_);
+    const std::string_view anchor = tail.substr(offset, anchor_size_);
     if (!contains(anchor.substr(1), anchor.substr(0, gram_size_))) return offset;
   }
   return last;
@@ -87,7 +99,7 @@ void LiteralSet::match_anchor_at(std::string_view text, std::size_t at, std::vec
   const auto candidates = anchors_.equal_range(text.substr(at, anchor_size_));
   for (auto candidate = candidates.first; candidate != candidates.second; ++candidate) {
     const auto [literal, offset] = candidate->second;
-    if (offset <= at && text.substr(at - offset).starts_with(literal->text.reveal())) {
+    if (offset <= at && text.substr(at - offset).starts_with(tail_of(*literal))) {
       matches.push_back(match_of(*literal, text, at - offset));
     }
   }

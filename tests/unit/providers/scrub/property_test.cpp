@@ -118,6 +118,29 @@ TEST_CASE("no spelling or split lets a secret through, and nothing else is chang
   }
 }
 
+TEST_CASE("no stray start of an escape hides the secret that follows it") {
+  constexpr std::array<std::string_view, 9> strays{"%",      "%4",  "\\",  "\\u",  "\\u0",
+                                                   "\\u004", "%25", "%5C", "\\\\u"};
+  for (unsigned seed = 0; seed < 3000; ++seed) {
+    Dice dice(seed);
+    const std::string secret =
+        dice.text(1, "u/nbA0") + dice.text(4, "0aF7") + dice.text(8 + dice.below(40), letters);
+    Writing writing(secret.substr(0, 1), secret.substr(1), random_context(dice));
+    for (std::size_t layers = 1 + dice.below(2); layers > 0; --layers) {
+      writing.escape(dice, dice.one_in(2), 2 + dice.below(20));
+    }
+    const std::string before = random_context(dice).append(strays[dice.below(strays.size())]);
+    CAPTURE(seed, secret, before, writing.text());
+    Passage passage({secret, token});
+    passage.start().send_each(dice.cut(before + writing.text())).end();
+    // An escape can end in the character that it stands for, as `%30` does, and the secret then begins there.
+    const std::string expected = writing.overwritten();
+    const std::size_t second = expected.find('*');
+    REQUIRE(passage.box.body.substr(before.size() + second - 1) == "*" + expected.substr(second));
+    REQUIRE(passage.filter->hits() == 1);
+  }
+}
+
 TEST_CASE("with pauses anywhere, a secret is overwritten or the response is aborted before its end") {
   for (unsigned seed = 0; seed < 1000; ++seed) {
     Dice dice(seed);
