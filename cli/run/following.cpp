@@ -12,7 +12,9 @@ namespace {
 
 std::vector<std::string> source_texts(const Policy& policy) {
   std::vector<std::string> texts;
-  for (const PolicySource& source : policy.sources()) texts.push_back(source.text);
+  for (const Policy* each = &policy; each != nullptr; each = each->ceiling()) {
+    for (const PolicySource& source : each->sources()) texts.push_back(source.text);
+  }
   return texts;
 }
 

@@ -76,6 +76,18 @@ def test_learning_is_loud_and_names_the_command_that_comes_next(lab):
     assert "GET /new" in lab.keyweir(*command).stdout
 
 
+def test_a_running_box_follows_a_narrowed_ceiling(lab):
+    origin = lab.origin()
+    ceiling = lab.write("ceiling.yaml", {"version": 1, "endpoints": [origin.endpoint("GET /**")]})
+    lab.configure([origin.endpoint("GET /a")], ceiling=ceiling)
+    unlisted = f"curl -s {origin.url('/new')}"
+    with Workspace(lab).started(flags=["--learn"]) as session:
+        assert json.loads(session.ask(unlisted))["code"] == "address_not_allowed"  # the rules let it by
+        lab.write(ceiling, {"version": 1, "endpoints": [origin.endpoint("GET /a")]})
+        session.expect("the changed policy is in force")
+        assert json.loads(session.ask(unlisted))["code"] == "no_matching_rule"
+
+
 def test_a_box_cannot_rotate_a_named_log_out_of_its_protection(lab):
     lab.configure([], audit={"rotate": "4KiB"})
     box = Workspace(lab)
