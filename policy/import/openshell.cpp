@@ -68,11 +68,12 @@ void import_openshell_endpoint(Draft& draft, const OpenShellEndpoint& endpoint,
       add_allowed_ips(draft, node, host, false);
     }
     if (protocol_of(node) == "rest" &&
-        shares_with([](const std::string& other) { return other == "graphql" || other == "mcp"; })) {
-      draft.note(node, Gap::wider,
-                 fmt::format("a plain rule for {} that covers its GraphQL or MCP path lets any body pass; "
-                             "see `keyweir check`",
-                             host_of(node)));
+        shares_with([](const std::string& other) { return other != "rest" && other != "websocket"; })) {
+      draft.note(
+          node, Gap::wider,
+          fmt::format("a plain rule for {} that covers its GraphQL, MCP or JSON-RPC path lets any body "
+                      "pass; see `keyweir check`",
+                      host_of(node)));
     }
     return;
   }

@@ -1,6 +1,7 @@
 #include "policy/import/openshell_rules.hpp"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include "base/text.hpp"
 #include "policy/body/condition.hpp"
@@ -226,16 +227,20 @@ class Rules {
     return matcher ? openshell_globs(*matcher) : Texts();
   }
 
-  // What an MCP rule is about: tools, or else other methods.
-  static void add_mcp_names(const YamlNode& rule, bool all_tools_by_default, Texts& tools, Texts& methods) {
+  // What an MCP rule is about: tools, or else other methods. OpenShell takes a glob only among `tools/`.
+  static void add_mcp_names(const YamlNode& rule, bool all_tools_by_default, bool is_deny, Texts& tools,
+                            Texts& methods) {
     const std::string method = text_of(rule, "method");
     const Texts named = tools_of(rule);
-    const bool calls_tools = method.empty() || method == "tools/call" || method == "tools/*";
+    const bool is_about_tools = method.empty() || method.starts_with("tools/");
+    const bool may_match =
+        ::fnmatch(method.c_str(), "tools/call", 0) == 0 || (is_deny && contains(method, "{"));
+    const bool calls_tools = method.empty() || (may_match && (is_about_tools || is_deny));
     if (calls_tools && named.empty() && all_tools_by_default) tools.emplace_back("*");
     if (calls_tools) tools.insert(tools.end(), named.begin(), named.end());
     const bool always_passes = method == "initialize" || method == "ping" || method.ends_with("/list") ||
                                method.starts_with("notifications/");
-    if (!calls_tools && !always_passes) methods.push_back(method);
+    if (!(calls_tools && is_about_tools) && !always_passes) methods.push_back(method);
   }
 
   std::string mcp_keys(const YamlNode& place, const Texts& tools, const Texts& methods, bool is_deny) {
@@ -258,7 +263,7 @@ class Rules {
     }
     for (const YamlNode& rule : allows_) {
       if (!tools_of(rule).empty() || (methods != Texts{"*"} && rule.find("method")))
-        add_mcp_names(rule, !names_tools, tools, methods);
+        add_mcp_names(rule, !names_tools, false, tools, methods);
     }
     draft_.note(
         endpoint_, Gap::wider,
@@ -274,7 +279,7 @@ class Rules {
     if (protocol_ == "mcp") {
       Texts tools;
       Texts names;
-      add_mcp_names(rule, true, tools, names);
+      add_mcp_names(rule, true, true, tools, names);
       if (tools.empty() && names.empty()) return;
       more_keys = mcp_keys(rule, tools, names, true);
     } else if (reads_body && protocol_ != "websocket") {

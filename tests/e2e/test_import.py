@@ -188,6 +188,23 @@ def test_openshell_graphql_mcp_and_websockets(lab):
     imported.decides(["GET wss://talk.test/"], ["GET wss://listen.test/"])
 
 
+@pytest.mark.parametrize("method", ["tools/*", "tools/c*", "tools/[cl]*", "tools/{call,list}", "*"])
+def test_an_openshell_deny_holds_for_each_glob_that_takes_in_tool_calls(lab, method):
+    denies = [{"method": method, "tool": "send_mail"}, {"method": "tools/l*"}]
+    imported = openshell(
+        lab, {"protocol": "mcp", "mcp": {"allow_all_known_mcp_methods": True}, "deny_rules": denies}
+    )
+    call, post = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}, ["POST https://api.test/mcp"]
+    imported.decides(post, body={**call, "params": {"name": "search"}})
+    imported.decides([], post, body={**call, "params": {"name": "send_mail"}})
+
+
+@pytest.mark.parametrize("protocol", ["graphql", "mcp", "json-rpc"])
+def test_a_plain_openshell_rule_over_a_body_protocol_is_noted_as_wider(lab, protocol):
+    imported = openshell(lab, {"protocol": "rest", "access": "full"}, {"protocol": protocol, "path": "/rpc"})
+    imported.says("wider", "lets any body pass")
+
+
 def test_openshell_loses_no_restriction_in_silence(lab):
     def one_rule(host, protocol, **rule):
         return {"host": host, "protocol": protocol, "rules": [{"allow": rule}]}
