@@ -164,8 +164,7 @@ class Fronting {
     export_provider_files(broker, front_.trust.on_host);
 
     front_.environment = client_variables(HostPort::parse(relay_service, box_proxy_port).value(), seen);
-    for (const auto& [name, value] : broker.environment(seen.folder / exported_home))
-      front_.environment.emplace(name, value);
+    add_placeholders(front_.environment, broker.environment(seen.folder / exported_home));
   }
 
   Path write_relay() const {

@@ -232,6 +232,14 @@ def test_bad_input_is_explained_and_loses_nothing(project):
     assert (project.path / OVERRIDE).read_text() == first
 
 
+def test_a_provider_may_not_take_a_variable_of_keyweirs_own(lab, project):
+    provider = lab.provider(project.origin, env=["SSL_CERT_FILE"])
+    lab.configure([project.origin.endpoint(provider="api")], providers={"api": provider})
+    project.write("compose.yaml", {"services": {"a": {"image": IMAGE}}})
+    assert "names SSL_CERT_FILE, which keyweir sets itself" in project.front(status=2).stderr
+    assert not (project.path / OVERRIDE).exists()
+
+
 def test_a_compose_that_ignores_the_override_is_found_out(lab, project):
     project.write("compose.yaml", {"services": {"a": {"image": IMAGE, "ports": ["80"]}}})
     # Compose before 2.24 reads the tags, and merges as if they were not there.
