@@ -1,7 +1,9 @@
 """HTTP/1.1 at the byte level: the proxy reads each message one way only, and writes the framing itself."""
 
 import contextlib
+import os
 import random
+import signal
 
 import pytest
 
@@ -298,12 +300,29 @@ def test_a_spare_line_end_after_a_body_is_no_request(lab):
     assert [record["status"] for record in proxy.records()] == [200, 200]
 
 
-def test_an_idle_client_that_waits_after_its_close_notify_gets_one_back(lab):
+def idle_client(lab):
     origin = lab.origin()
-    wire = lab.serve([origin.endpoint()]).tls(origin.authority)
+    proxy = lab.serve([origin.endpoint()])
+    wire = proxy.tls(origin.authority)
     wire.send(head(origin, line="GET /x HTTP/1.1"))
-    response = read_response(wire)
-    assert response.status == 200 and response.body is not None
+    assert read_response(wire).body == b"ok"
+    return proxy, wire
+
+
+def test_an_idle_client_that_waits_after_its_close_notify_gets_one_back(lab):
+    _, wire = idle_client(lab)
     wire.send_close_notify()
     alert = wire.below.read_to_end()
     assert len(alert) == 24 and alert.startswith(b"\x17\x03\x03")  # one sealed alert of TLS 1.3
+
+
+def test_an_idle_client_that_has_closed_its_socket_too_gets_none(lab):
+    proxy, wire = idle_client(lab)
+    proxy.process.send_signal(signal.SIGSTOP)  # so that it finds both at once
+    try:
+        os.waitid(os.P_PID, proxy.process.pid, os.WSTOPPED)
+        wire.send_close_notify()
+        wire.below.half_close()
+    finally:
+        proxy.process.send_signal(signal.SIGCONT)
+    assert wire.below.read_to_end() == b""
