@@ -79,7 +79,7 @@ void TrustFiles::write(std::string_view authority_pem, const TrustFiles& seen) c
   std::string pem;
   for (const std::string& root : roots) pem += x509::der_to_pem(root);
   publish(bundle, pem);
-  publish(wgetrc, "ca_certificate = " + seen.bundle.string() + "\n");
+  publish(wgetrc, seen.wgetrc_text());
   publish(java_store, to_java_store(roots));
 }
 

@@ -18,6 +18,8 @@ struct TrustFiles {
   Path java_store = folder / "keyweir-truststore.jks";  // the same, for Java
   Path wgetrc = folder / "keyweir-wgetrc";              // names the bundle to wget, which reads no variable
 
+  std::string wgetrc_text() const { return "ca_certificate = " + bundle.native() + "\n"; }
+
   // Any user can read what these two write, and a file that is already right is left alone. Both throw
   // UserError.
 

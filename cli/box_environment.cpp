@@ -67,6 +67,16 @@ Variables client_variables(const HostPort& proxy, const TrustFiles& trust,
   return variables;
 }
 
+std::optional<ProxyLogin> take_login(std::string_view& address) {
+  const std::size_t at = address.rfind('@');
+  if (at == std::string_view::npos) return std::nullopt;
+  const std::string_view login = address.substr(0, at);
+  const std::size_t colon = std::min(login.find(':'), at);
+  address.remove_prefix(at + 1);
+  return ProxyLogin{percent_decode(login.substr(0, colon)),
+                    percent_decode(login.substr(std::min(colon + 1, at)))};
+}
+
 void add_placeholders(Variables& variables, const Variables& placeholders) {
   for (const auto& [name, value] : placeholders) {
     if (!variables.emplace(name, value).second)

@@ -19,7 +19,10 @@ struct ProxyLogin {
   std::string user;
   std::string password;
 };
-// The same, and what sends clients through the proxy.
+// Removes `USER:PASSWORD@` from the start of a proxy's address that has no scheme.
+std::optional<ProxyLogin> take_login(std::string_view& address);
+
+// The trust variables, and what sends clients through the proxy.
 Variables client_variables(const HostPort& proxy, const TrustFiles& trust,
                            const std::optional<ProxyLogin>& login = {});
 

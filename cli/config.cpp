@@ -70,6 +70,10 @@ Config load_config(const Locations& locations) {
   return parse_config(absent ? YamlNode::parse("version: 1", file) : YamlNode::load(file));
 }
 
+Path policy_file_of(const Path& name) {
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(name).parent_path()) / name.filename();
+}
+
 Result<PolicySource> read_policy_file(const Path& name, bool included) {
   // A stranger's policy could name a pipe or the terminal, where reading would wait for ever.
   std::error_code reported_by_reading;
@@ -78,8 +82,7 @@ Result<PolicySource> read_policy_file(const Path& name, bool included) {
   }
   auto text = read_file(name);
   if (!text) return text.error();
-  const Path folder = std::filesystem::canonical(std::filesystem::absolute(name).parent_path());
-  return PolicySource{name, folder / name.filename(), *std::move(text)};
+  return PolicySource{name, policy_file_of(name), *std::move(text)};
 }
 
 Policy load_policy(const Locations& locations, const Config& config) {

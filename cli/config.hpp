@@ -30,6 +30,8 @@ struct Config {
   const SandboxSettings& sandbox(std::string_view name) const;
 };
 
+// What a policy is known by, as in an approval: its own name in its folder's real place.
+Path policy_file_of(const Path& name);
 // The PolicyReader for files on disk.
 Result<PolicySource> read_policy_file(const Path& name, bool included);
 

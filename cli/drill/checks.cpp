@@ -11,6 +11,7 @@
 #include "base/crypto.hpp"
 #include "base/text.hpp"
 #include "ca/trust.hpp"
+#include "cli/box_environment.hpp"
 #include "cli/drill/system.hpp"
 #include "cli/locations.hpp"
 #include "providers/json.hpp"
@@ -36,18 +37,17 @@ Result<NetworkSettings> settings_from_environment() {
     return Error{"SSL_CERT_FILE does not name keyweir's bundle; give the box what `keyweir env` prints"};
   }
   Json network = Json::of_entries({{"trust", Json::of_items({Json::of_text(bundle.native())})}});
-  if (auto url = environment_variable("HTTPS_PROXY")) {
+  if (const auto url = environment_variable("HTTPS_PROXY")) {
     Json proxy = Json::of_entries({{"resolves_names", Json::of_boolean(true)}});
-    if (const std::size_t at = url->rfind('@'); at != std::string::npos) {
-      const std::size_t start = url->find("//") + 2;
-      const std::string login = url->substr(start, at - start);
-      const std::size_t colon = login.find(':');
-      ::setenv("KEYWEIR_DRILL_LOGIN", percent_decode(login.substr(colon + 1)).c_str(), 1);
-      proxy = proxy.with("user", Json::of_text(percent_decode(login.substr(0, colon))))
+    std::string_view place = *url;
+    take_scheme(place);
+    std::string address = url->substr(0, url->size() - place.size());
+    if (const auto login = take_login(place)) {
+      ::setenv("KEYWEIR_DRILL_LOGIN", login->password.c_str(), 1);
+      proxy = proxy.with("user", Json::of_text(login->user))
                   .with("password", Json::of_text("env:KEYWEIR_DRILL_LOGIN"));
-      url->erase(start, at + 1 - start);
     }
-    network = network.with("parent_proxy", proxy.with("url", Json::of_text(*url)));
+    network = network.with("parent_proxy", proxy.with("url", Json::of_text(address.append(place))));
   }
   try {
     return NetworkSettings::parse(YamlNode::parse(network.serialize().reveal(), "the box's variables"),

@@ -49,8 +49,7 @@ std::optional<Policy> approved_policy(const Path& record, const Locations& locat
   if (!text) return std::nullopt;
   const auto lines = split(*text, "\n");
   const auto read_approved = [&](const Path& name, bool /*included*/) -> Result<PolicySource> {
-    const Path file =
-        std::filesystem::weakly_canonical(std::filesystem::absolute(name).parent_path()) / name.filename();
+    const Path file = policy_file_of(name);
     const std::string start = approval_line_start(file);
     for (const std::string_view line : lines) {
       if (line.starts_with(start))

@@ -37,7 +37,7 @@ TrustFiles kept_trust_files(const Path& state) {
 void share_trust_and_relay(const SharedFolder& shared, const Setup& setup) {
   const TrustFiles made = kept_trust_files(setup.state);
   const TrustFiles seen{shared.in_box};
-  HomeFiles files{{seen.wgetrc.filename(), "ca_certificate = " + seen.bundle.native() + "\n"}};
+  HomeFiles files{{seen.wgetrc.filename(), seen.wgetrc_text()}};
   for (const Path& file : {made.certificate, made.bundle, made.java_store})
     std::filesystem::copy_file(file, shared.on_host / file.filename());
   files.emplace(relay_name, relay_program());

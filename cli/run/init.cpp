@@ -1,6 +1,4 @@
 #include <fmt/format.h>
-#include <netdb.h>
-#include <netinet/in.h>
 
 #include <set>
 
@@ -13,6 +11,7 @@
 #include "policy/learn/addition.hpp"
 #include "policy/preset.hpp"
 #include "providers/provider.hpp"
+#include "proxy/upstream/network.hpp"
 #include "sandbox-adapters/git.hpp"
 #include "sandbox-adapters/process.hpp"
 #include "sandbox-adapters/registries.hpp"
@@ -60,17 +59,8 @@ std::string registry_root(std::string_view target) {
 std::vector<IpAddress> look_up_registry(const Host& host, const NetworkSettings& network) {
   if (const auto known = network.resolve.find(host.text()); known != network.resolve.end())
     return known->second;
-  std::vector<IpAddress> addresses;
-  const addrinfo hints{.ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
-  addrinfo* first = nullptr;
-  if (::getaddrinfo(host.text().c_str(), nullptr, &hints, &first) != 0) return addresses;
-  const Owned<addrinfo, ::freeaddrinfo> owned(first);
-  for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {
-    std::array<char, INET6_ADDRSTRLEN> text{};
-    ::getnameinfo(each->ai_addr, each->ai_addrlen, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-    if (const auto address = IpAddress::parse(text.data())) addresses.push_back(*address);
-  }
-  return addresses;
+  const auto addresses = resolve_name(host.text());
+  return addresses ? *addresses : Addresses();
 }
 
 class StarterPolicy {
@@ -223,9 +213,7 @@ int write_starter_policy(bool overwrites, const Locations& locations) {
 
   const std::string text = starter.text();
   const Policy policy = load_policy(locations, config, [&](const Path& name, bool /*included*/) {
-    return PolicySource{
-        name, std::filesystem::canonical(std::filesystem::absolute(name).parent_path()) / name.filename(),
-        text};
+    return PolicySource{name, policy_file_of(name), text};
   });
   or_throw(write_atomically(file, text, world_readable));
   record_approval(locations, policy);

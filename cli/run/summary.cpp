@@ -14,9 +14,9 @@ void RefusalSummary::add(const AuditRecord& record) {
   std::string place(record.host.empty() ? "a connection" : record.host);
   if (record.port != 0 && record.port != 443) place += fmt::format(":{}", record.port);
   if (record.scheme == "http") place.insert(0, "http://");
-  const std::string kind = printable(fmt::format(
-      "{:<20} {}{}{}{}{}", record.code, record.method.substr(0, 16), record.method.empty() ? "" : " ", place,
-      record.path.substr(0, longest_path), record.path.size() > longest_path ? "..." : ""));
+  const std::string kind =
+      printable(fmt::format("{:<20} {}{}{}{}", record.code, record.method.substr(0, 16),
+                            record.method.empty() ? "" : " ", place, shortened(record.path, longest_path)));
   if (counts_.size() < most_kinds || counts_.contains(kind)) ++counts_[kind];
 }
 

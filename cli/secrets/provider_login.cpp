@@ -1,7 +1,6 @@
 #include "cli/secrets/provider_login.hpp"
 
 #include <fmt/format.h>
-#include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -14,6 +13,7 @@
 #include "cli/output.hpp"
 #include "cli/prompt.hpp"
 #include "providers/mint/token_service.hpp"
+#include "relay/joining.hpp"
 
 namespace keyweir {
 namespace {
@@ -56,18 +56,11 @@ std::string oauth_error(std::string_view code) {
 // Receives the browser's one request on loopback. Browsers also open connections that they never use.
 class CallbackListener {
  public:
-  CallbackListener(std::uint16_t port, std::string state)
-      : listener_(::socket(AF_INET, SOCK_STREAM, 0)), state_(std::move(state)) {
-    sockaddr_in address{};
-    address.sin_family = AF_INET;
-    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    address.sin_port = htons(port);
-    const int on = 1;
-    if (::setsockopt(listener_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-        ::bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-        ::listen(listener_.get(), max_callers) != 0) {
-      throw UserError(system_error(fmt::format("cannot listen on port {} for the log-in", port)).message +
-                      "; close any other log-in that is under way");
+  CallbackListener(std::uint16_t port, std::string state) : state_(std::move(state)) {
+    try {
+      listener_ = relay::listen_at(fmt::format("127.0.0.1:{}", port));
+    } catch (const UserError& error) {
+      throw UserError(fmt::format("{}; close any other log-in that is under way", error.what()));
     }
   }
 

@@ -64,13 +64,7 @@ struct ProxyAddress {
 
 ProxyAddress parse_proxy(std::string_view text) {
   const bool is_http = take_scheme(text) != Scheme::https;
-  std::optional<ProxyLogin> login;
-  if (const std::size_t at = text.rfind('@'); at != std::string_view::npos) {
-    const std::size_t colon = std::min(text.find(':'), at);
-    login = {percent_decode(text.substr(0, colon)),
-             percent_decode(text.substr(0, at).substr(std::min(colon + 1, at)))};
-    text.remove_prefix(at + 1);
-  }
+  const std::optional<ProxyLogin> login = take_login(text);
   const auto url = Url::parse("http://" + std::string(text));
   if (!is_http || !url || url->target != "/") {
     throw UserError("--proxy: expected http://HOST:PORT, the proxy's address as the box sees it");

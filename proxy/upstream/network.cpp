@@ -17,22 +17,6 @@ namespace {
 constexpr std::size_t most_addresses = 32;
 constexpr std::chrono::minutes password_lifetime{5};
 
-Result<Addresses> resolve(const std::string& name) {
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* first = nullptr;
-  if (const int error = ::getaddrinfo(name.c_str(), nullptr, &hints, &first)) {
-    return Error{fmt::format("{} cannot be resolved: {}", name, ::gai_strerror(error))};
-  }
-  const Owned<addrinfo, freeaddrinfo> list(first);
-  Addresses addresses;
-  for (const addrinfo* entry = first; entry != nullptr && addresses.size() < most_addresses;
-       entry = entry->ai_next) {
-    if (const auto address = ip_address_of(*entry->ai_addr)) addresses.push_back(*address);
-  }
-  return addresses;
-}
-
 bool present(SSL* ssl, const ClientIdentity& identity) {
   const auto certificates = pem_reader(identity.certificate_pem);
   const auto next = [&] {
@@ -48,6 +32,22 @@ bool present(SSL* ssl, const ClientIdentity& identity) {
 }
 
 }  // namespace
+
+Result<Addresses> resolve_name(const std::string& name) {
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* first = nullptr;
+  if (const int error = ::getaddrinfo(name.c_str(), nullptr, &hints, &first)) {
+    return Error{fmt::format("{} cannot be resolved: {}", name, ::gai_strerror(error))};
+  }
+  const Owned<addrinfo, freeaddrinfo> list(first);
+  Addresses addresses;
+  for (const addrinfo* entry = first; entry != nullptr && addresses.size() < most_addresses;
+       entry = entry->ai_next) {
+    if (const auto address = ip_address_of(*entry->ai_addr)) addresses.push_back(*address);
+  }
+  return addresses;
+}
 
 struct Network::Password {
   std::shared_ptr<PasswordFetches> fetches = std::make_shared<PasswordFetches>();
@@ -90,7 +90,7 @@ std::shared_ptr<Lookups::Ticket> Network::look_up(const Host& host, const std::s
   static const auto lookups = std::make_shared<Lookups>();  // the cap is the process's, and outlasts a reload
   const auto turn = Budget::take_one(budget);               // without one, it can still join a call in flight
   return lookups->start(
-      host.text(), turn ? limits_.lookups : 0, [name = host.text(), turn] { return resolve(name); },
+      host.text(), turn ? limits_.lookups : 0, [name = host.text(), turn] { return resolve_name(name); },
       std::move(on_ready));
 }
 

@@ -17,6 +17,9 @@ using Addresses = std::vector<IpAddress>;
 using Lookups = SharedJobs<Result<Addresses>>;
 using PasswordFetches = SharedJobs<Result<std::shared_ptr<const Secret>>>;
 
+// Asks the system's resolver, and blocks.
+Result<Addresses> resolve_name(const std::string& name);
+
 // The config's `network:`, ready to dial with. Safe to share between threads.
 class Network {
  public:
