@@ -9,7 +9,9 @@ namespace keyweir::scrub {
 namespace {
 
 constexpr std::size_t longest_anchor = 64;
-constexpr std::size_t shortest_tail = 8;  // fewer could be guessed, and the time that they take would show it
+// A stray `%` or `\` takes the start of an escaped secret into an escape of its own, at most as in `\u1234`.
+constexpr std::size_t longest_head = 5;
+constexpr std::size_t shortest_tail = 16;  // a shorter one could be an ordinary word
 constexpr std::size_t least_filter_words = 1024;
 
 std::string_view head_of(const Literal& literal) {
@@ -38,7 +40,7 @@ Match match_of(const Literal& literal, std::string_view text, std::size_t tail_b
   const bool has_head = text.substr(0, tail_begin).ends_with(head_of(literal));
   const std::size_t begin = tail_begin - (has_head ? head_of(literal).size() : 0);
   const std::size_t end = tail_begin + tail_of(literal).size();
-  Match match{begin, end, begin, end, !has_head};
+  Match match{begin, end, begin, end};
   if (literal.shares_digit_before && begin > 0 && is_base64_digit(text[begin - 1])) --match.mask_begin;
   if (literal.shares_digit_after && end < text.size() && is_base64_digit(text[end])) {
     const std::string_view padding = text.substr(end + 1, 2);

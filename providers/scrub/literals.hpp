@@ -10,9 +10,6 @@
 
 namespace keyweir::scrub {
 
-// A stray `\` before a literal can take in this much of its start, as `\u1234`. That start is its head.
-inline constexpr std::size_t longest_head = 5;
-
 // One way to write a secret, with no escapes.
 struct Literal {
   Secret text;
@@ -26,7 +23,6 @@ struct Match {
   std::size_t end;
   std::size_t mask_begin;  // of what must be overwritten: the shared digits and the padding too
   std::size_t mask_end;
-  bool lacks_head = false;  // only what follows the head is there, and `begin` is where that starts
 };
 
 // A few neighbouring bytes, as a number.
@@ -53,9 +49,10 @@ class GramFilter {
   std::size_t last_index_;
 };
 
-// Finds any number of literals while reading only a sample of the text. Each literal has an anchor, a piece
-// after its head, and all anchors have one size. A gram is read every `stride` bytes, so one falls inside
-// each anchor, and the text around it is examined only if some anchor holds that gram.
+// Finds any number of literals while reading only a sample of the text. A long one is known by its tail,
+// which is all but its first few bytes. Each literal has an anchor, a piece of its tail, and all anchors have
+// one size. A gram is read every `stride` bytes, so one falls inside each anchor, and the text around it is
+// examined only if some anchor holds that gram.
 class LiteralSet {
  public:
   // None may be empty.
@@ -74,13 +71,13 @@ class LiteralSet {
   Gram gram_at(std::string_view text, std::size_t at) const;
   bool may_be_in_anchor(Gram gram) const { return grams_.may_hold(gram); }
 
-  // Appends every occurrence, with or without its head, in no order.
+  // Appends every occurrence, in no order.
   void find(std::string_view text, std::vector<Match>& matches) const;
 
  private:
   struct Anchor {
     const Literal* literal;
-    std::size_t offset;  // from the end of the head
+    std::size_t offset;  // in the tail
   };
 
   std::size_t choose_anchor(std::string_view tail) const;

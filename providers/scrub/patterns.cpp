@@ -3,7 +3,6 @@
 #include <openssl/crypto.h>
 
 #include <algorithm>
-#include <functional>
 #include <unordered_set>
 
 #include "base/crypto.hpp"
@@ -107,19 +106,10 @@ void join_overlapping(std::vector<Match>& matches) {
   matches.resize(last + 1);
 }
 
-// Leaves the whole matches, in order and apart.
-std::vector<Match> take_tails(std::vector<Match>& matches) {
-  const auto first = std::partition(matches.begin(), matches.end(), std::not_fn(&Match::lacks_head));
-  std::vector<Match> tails(first, matches.end());
-  matches.erase(first, matches.end());
-  if (!matches.empty()) join_overlapping(matches);
-  return tails;
-}
-
 template <class Place>
 void relocate(std::span<Match> matches, Place place) {
   for (Match& match : matches) {
-    for (std::size_t* at : {&match.begin, &match.end, &match.mask_begin, &match.mask_end}) *at = place(*at);
+    match = {place(match.begin), place(match.end), place(match.mask_begin), place(match.mask_end)};
   }
 }
 
@@ -152,32 +142,14 @@ std::vector<scrub::Match> SecretPatterns::find(std::string_view text) const {
     const std::size_t end = at + alphabet_.leading_run(text.substr(at));
     if (end - at >= literals_.gram_size()) {
       const std::size_t begin = at - alphabet_.trailing_run(text.substr(0, at));
-      search_between(text, begin, end, matches);
+      const std::size_t earlier = matches.size();
+      search(text.substr(begin, end - begin), scrub::escape_layers, matches);
+      scrub::relocate(std::span(matches).subspan(earlier), [&](std::size_t place) { return begin + place; });
     }
     at = end + literals_.stride();
   }
-  if (!matches.empty()) settle_heads(text, matches);
+  if (!matches.empty()) scrub::join_overlapping(matches);
   return matches;
-}
-
-// A stray `%` or `\` takes the start of an escaped secret into an escape of its own. So where only the head
-// is amiss, the text is read again from each place at which the secret could begin.
-void SecretPatterns::settle_heads(std::string_view text, std::vector<scrub::Match>& matches) const {
-  constexpr std::size_t head_reach = scrub::longest_head * scrub::longest_escape * scrub::longest_escape;
-  const std::vector<scrub::Match> tails = scrub::take_tails(matches);
-  std::vector<scrub::Match> reread;
-  for (const scrub::Match& tail : tails) {
-    const auto around = std::partition_point(matches.begin(), matches.end(),
-                                             [&](const scrub::Match& whole) { return whole.end < tail.end; });
-    if (around != matches.end() && around->begin <= tail.begin) continue;
-    const std::size_t first_escape =
-        text.substr(0, tail.begin).find_first_of("%\\", tail.begin - std::min(tail.begin, head_reach));
-    for (std::size_t before = first_escape; before < tail.begin; ++before) {
-      search_between(text, before + 1, tail.mask_end, reread);
-    }
-  }
-  matches.insert(matches.end(), reread.begin(), reread.end());
-  scrub::take_tails(matches);
 }
 
 // Escapes only lengthen an anchor, so a sample still falls inside it. That sample is one of the anchor's
@@ -203,13 +175,6 @@ std::size_t SecretPatterns::next_suspect(std::string_view text, std::size_t at) 
     }
   }
   return text.size();
-}
-
-void SecretPatterns::search_between(std::string_view text, std::size_t begin, std::size_t end,
-                                    std::vector<scrub::Match>& matches) const {
-  const std::size_t earlier = matches.size();
-  search(text.substr(begin, end - begin), scrub::escape_layers, matches);
-  scrub::relocate(std::span(matches).subspan(earlier), [&](std::size_t place) { return begin + place; });
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as `layers`

@@ -28,9 +28,6 @@ class SecretPatterns {
   explicit SecretPatterns(std::vector<scrub::Literal> literals);
 
   std::size_t next_suspect(std::string_view text, std::size_t at) const;
-  void settle_heads(std::string_view text, std::vector<scrub::Match>& matches) const;
-  void search_between(std::string_view text, std::size_t begin, std::size_t end,
-                      std::vector<scrub::Match>& matches) const;
   void search(std::string_view text, int layers, std::vector<scrub::Match>& matches) const;
 
   scrub::Alphabet alphabet_;

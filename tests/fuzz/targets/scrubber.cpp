@@ -120,9 +120,8 @@ std::string_view check_scrubber(const std::string& input) {
   const std::string decoded = percent_decode(secret);
   if (decoded.size() < 8 || secret.size() > 100 || !is_printable_text(decoded) || contains(decoded, "*"))
     return "skipped";
-  // An escape that a short one leaves open would take in the start of a second one, which is a stated limit.
-  if (decoded.size() < 13 && secret.find_first_of("%\\", secret.size() - 5) != std::string::npos)
-    return "skipped";
+  // An escape that it leaves open would take in the start of a second one, which is a stated limit.
+  if (secret.find_first_of("%\\", secret.size() - 5) != std::string::npos) return "skipped";
   Dice dice = dice_for(input);
   const bool is_compressed = mode.ends_with('!');
   const std::string_view coding = take_until(mode, '!');

@@ -123,9 +123,10 @@ TEST_CASE("no stray start of an escape hides the secret that follows it") {
                                                    "\\u004", "%25", "%5C", "\\\\u"};
   for (unsigned seed = 0; seed < 3000; ++seed) {
     Dice dice(seed);
-    const std::string secret =
-        dice.text(1, "u/nbA0") + dice.text(4, "0aF7") + dice.text(8 + dice.below(40), letters);
-    Writing writing(secret.substr(0, 1), secret.substr(1), random_context(dice));
+    const std::string head = dice.text(1, "u/nbA0") + dice.text(4, "0aF7");
+    const std::string tail = dice.text(16 + dice.below(40), letters);
+    const std::string secret = head + tail;
+    Writing writing(head, tail, random_context(dice));
     for (std::size_t layers = 1 + dice.below(2); layers > 0; --layers) {
       writing.escape(dice, dice.one_in(2), 2 + dice.below(20));
     }
@@ -133,10 +134,9 @@ TEST_CASE("no stray start of an escape hides the secret that follows it") {
     CAPTURE(seed, secret, before, writing.text());
     Passage passage({secret, token});
     passage.start().send_each(dice.cut(before + writing.text())).end();
-    // An escape can end in the character that it stands for, as `%30` does, and the secret then begins there.
     const std::string expected = writing.overwritten();
-    const std::size_t second = expected.find('*');
-    REQUIRE(passage.box.body.substr(before.size() + second - 1) == "*" + expected.substr(second));
+    const std::size_t start = expected.find('*');
+    REQUIRE(passage.box.body.substr(before.size() + start) == expected.substr(start));
     REQUIRE(passage.filter->hits() == 1);
   }
 }
@@ -229,7 +229,7 @@ TEST_CASE("each of many secrets is found in binary data") {
   std::string expected;
   for (std::string& secret : secrets) {
     secret = "madeup_" + dice.text(20 + dice.below(40), letters) + "_same_ending_for_all";
-    const std::string noise = dice.bytes(dice.below(300)) + "?" + secret.substr(1) + "\n";
+    const std::string noise = dice.bytes(dice.below(300)) + "?" + secret.substr(6) + "\n";
     sent += noise + secret;
     expected += noise + stars(secret);
   }

@@ -49,11 +49,12 @@ TEST_CASE("unusual secrets and spellings are found") {
   CHECK(scrubbed(margin + spelling + margin, {secret}) == margin + stars(spelling) + margin);
 }
 
-TEST_CASE("after a stray escape, a secret is overwritten and a near miss is not") {
-  const std::string secret = "cafe/madeup/0123";
-  CHECK(scrubbed("100%cafe%2Fmadeup%2F0123", {secret}) == "100%********************");
-  CHECK(scrubbed(R"(C:\ucafe\/madeup\/0123)", {secret}) == R"(C:\u******************)");
-  CHECK(scrubbed("100%face%2Fmadeup%2F0123", {secret}) == "100%face%2Fmadeup%2F0123");
+TEST_CASE("a long secret is overwritten without its start, and the end of a short one is left") {
+  const std::string secret = "cafe/madeup/0123456789";
+  CHECK(scrubbed("100%cafe%2Fmadeup%2F0123456789", {secret}) == "100%cafe%2F*******************");
+  CHECK(scrubbed(R"(C:\ucafe\/madeup\/0123456789)", {secret}) == R"(C:\ucafe\/******************)");
+  CHECK(scrubbed("key=...madeup/0123456789", {secret}) == "key=...*****************");
+  CHECK(scrubbed(R"(\"password\")", {"test-password"}) == R"(\"password\")");
 }
 
 TEST_CASE("a secret inside or across another is overwritten with it") {
