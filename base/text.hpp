@@ -32,6 +32,12 @@ std::string to_lower(std::string_view text);
 std::string to_upper(std::string_view text);
 std::string_view trim(std::string_view text);
 
+// In any letter case.
+template <class Names>
+bool is_among(std::string_view name, const Names& names) {
+  return std::any_of(names.begin(), names.end(), [&](std::string_view each) { return iequals(each, name); });
+}
+
 // At most `most` bytes of it, and then `...` if there were more.
 std::string shortened(std::string_view text, std::size_t most);
 

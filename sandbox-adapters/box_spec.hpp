@@ -24,8 +24,9 @@ struct Mount {
   };
 
   Kind kind;
-  Path path;           // as the box sees it: absolute, and with no symbolic link before its last part
-  Path source = path;  // on the host
+  Path path;             // as the box sees it: absolute, and with no symbolic link before its last part
+  Path source = path;    // on the host
+  bool is_file = false;  // if it is missing, a folder in its place would be an error
 };
 
 // A folder on the host, and where the box finds it.

@@ -17,7 +17,7 @@ bool may_hold_credentials(std::string_view name);
 
 // Without the `USER:PASSWORD@` of any http or https URL.
 std::string without_logins(std::string_view text);
-// A file of `key = value` or `key: value` lines, without those logins and the lines that set a token.
+// A file of `key = value` or `key: value` lines, without those logins and without its tokens.
 std::string without_credentials(std::string_view text);
 
 bool looks_like_token(std::string_view variable, std::string_view value);

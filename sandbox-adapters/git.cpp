@@ -63,8 +63,16 @@ GitSettings::GitSettings(const std::optional<Path>& git, const Path& folder) : t
     top_ = top_.parent_path();
   const Subprocess listing{.arguments = {*git, "config", "--list", "-z", "--show-scope", "--show-origin"},
                            .folder = folder,
+                           .environment = {"LC_ALL=C"},
                            .max_output_bytes = max_file_bytes};
   const auto outcome = or_throw(run_subprocess(listing, SteadyClock::now() + std::chrono::seconds(30)));
+  // Other failures, such as a worktree whose repository is gone, leave nothing for git to obey.
+  if (outcome.status != 0 && contains(outcome.diagnostics.reveal(), "bad config")) {
+    throw UserError(
+        fmt::format("git cannot read its settings in {}, so its hooks cannot be protected; `git config "
+                    "--list` there says why",
+                    printable(folder.native())));
+  }
   const auto fields = split(outcome.output.reveal(), std::string_view("\0", 1));
   for (std::size_t i = 0; i + 2 < fields.size(); i += 3) {
     const std::string_view origin = fields[i + 1];
@@ -94,15 +102,22 @@ std::vector<GitRemote> GitSettings::remotes() const {
   return remotes;
 }
 
-std::vector<Path> GitSettings::obeyed_paths() const {
-  std::vector<Path> paths;
+std::vector<Path> GitSettings::included_files() const {
+  std::vector<Path> files;
   for (const Setting& setting : settings_) {
-    if (setting.value.empty()) continue;
-    if (setting.key == "core.hookspath") paths.push_back(expand_path(setting.value, top_));
-    if (setting.key.starts_with("include") && setting.key.ends_with(".path"))
-      paths.push_back(expand_path(setting.value, setting.file.parent_path()));
+    if (!setting.value.empty() && setting.key.starts_with("include") && setting.key.ends_with(".path"))
+      files.push_back(expand_path(setting.value, setting.file.parent_path()));
   }
-  return paths;
+  return files;
+}
+
+std::vector<Path> GitSettings::hook_folders() const {
+  std::vector<Path> folders;
+  for (const Setting& setting : settings_) {
+    if (!setting.value.empty() && setting.key == "core.hookspath")
+      folders.push_back(expand_path(setting.value, top_));
+  }
+  return folders;
 }
 
 std::map<std::string, std::string> GitSettings::home_files(const std::vector<Mount>& mounts) const {

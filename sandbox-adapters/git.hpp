@@ -19,13 +19,14 @@ struct GitRemote {
 };
 
 // git's settings in one folder, as the host's own git reads them. Empty without git.
+// Throws UserError if git cannot read them all.
 class GitSettings {
  public:
   GitSettings(const std::optional<Path>& git, const Path& folder);
 
   std::vector<GitRemote> remotes() const;  // `origin` first
-  // The other files that git obeys there: included settings, and `core.hooksPath`.
-  std::vector<Path> obeyed_paths() const;
+  std::vector<Path> included_files() const;
+  std::vector<Path> hook_folders() const;  // by `core.hooksPath`
   // For the private home, by path: the user's identity, and what git needs to work through the proxy
   // and beside these mounts.
   std::map<std::string, std::string> home_files(const std::vector<Mount>& mounts) const;

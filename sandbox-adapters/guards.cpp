@@ -5,7 +5,6 @@
 #include "base/crypto.hpp"
 #include "base/text.hpp"
 #include "sandbox-adapters/credentials.hpp"
-#include "sandbox-adapters/git.hpp"
 
 namespace keyweir {
 namespace {
@@ -19,15 +18,10 @@ constexpr std::array reserved_names{"keyweir.yaml", ".mcp.json", ".claude", ".co
 constexpr std::array other_obeyed_names{
     ".devcontainer", ".devcontainer.json", ".zed", ".windsurf", ".opencode", "opencode.json", ".gitmodules",
     ".gitconfig", ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", ".bashrc", ".bash_profile",
-    ".bash_login", ".profile", ".zshrc", ".zshenv", ".zprofile", ".ripgreprc"};
+    ".bash_login", ".profile", ".zshrc", ".zshenv", ".zprofile", ".envrc", ".ripgreprc"};
 constexpr std::array obeyed_in_home{".config/git", ".config/fish", ".config/autostart", ".config/systemd",
                                     ".config/Code", ".config/environment.d", "Library/LaunchAgents"};
 // clang-format on
-
-template <class Names>
-bool is_among(std::string_view name, const Names& names) {
-  return std::any_of(names.begin(), names.end(), [&](std::string_view each) { return iequals(each, name); });
-}
 
 bool is_obeyed(std::string_view name) {
   return is_among(name, reserved_names) || is_among(name, other_obeyed_names) ||
@@ -140,7 +134,7 @@ void Guards::guard_repository(const Path& dot_git) {
 
 void Guards::guard_git_folder(const Path& folder) {
   // `commondir` would send git to another folder for its config and hooks.
-  layout_.protect(folder / "commondir");
+  layout_.protect_file(folder / "commondir");
   const bool is_worktree = type_of(folder / "gitdir") != file_type::not_found;
   if (is_worktree && resolve_links(folder).real.parent_path().filename() == "worktrees")
     return layout_.protect(folder / "gitdir");
@@ -149,25 +143,34 @@ void Guards::guard_git_folder(const Path& folder) {
   for (const Path& hook : entries_of(folder / "hooks")) {
     if (type_of(hook) == file_type::symlink) layout_.protect(hook);
   }
-  layout_.protect(folder / "config");
-  const std::string config = to_lower(strip_credentials(folder / "config"));
+  std::string config = to_lower(guard_git_config(folder / "config"));
   const bool has_worktree_config = contains(config, "worktreeconfig");
-  if (has_worktree_config) layout_.protect(folder / "config.worktree");
-  if (contains(config, "hookspath") || contains(config, "[include")) {
-    const Path top = folder.filename() == ".git" ? folder.parent_path() : folder;
-    for (const Path& path : GitSettings(options_.git, top).obeyed_paths()) layout_.protect(path);
-  }
+  if (has_worktree_config) config += to_lower(guard_git_config(folder / "config.worktree"));
+  if (contains(config, "hookspath") || contains(config, "[include"))
+    guard_git_settings(
+        GitSettings(options_.git, folder.filename() == ".git" ? folder.parent_path() : folder));
 
   for (const Path& worktree : entries_of(folder / "worktrees")) {
     // In the box the others seem to be gone, and git would prune them.
     const auto back =
         type_of(worktree / "gitdir") == file_type::regular ? read_file(worktree / "gitdir") : Error{};
     if (!back || !layout_.is_visible(resolve_links(worktree / trim(*back)).real)) layout_.protect(worktree);
-    for (const char* name : {"commondir", "gitdir"}) layout_.protect(worktree / name);
-    if (has_worktree_config) layout_.protect(worktree / "config.worktree");
+    layout_.protect_file(worktree / "commondir");
+    layout_.protect(worktree / "gitdir");
+    if (has_worktree_config) guard_git_config(worktree / "config.worktree");
     guard_submodules(worktree / "modules");
   }
   guard_submodules(folder / "modules");
+}
+
+void Guards::guard_git_settings(const GitSettings& settings) {
+  for (const Path& file : settings.included_files()) guard_git_config(file);
+  for (const Path& folder : settings.hook_folders()) layout_.protect(folder);
+}
+
+std::string Guards::guard_git_config(const Path& file) {
+  layout_.protect_file(file);
+  return strip_credentials(file);
 }
 
 void Guards::guard_submodules(const Path& folder) {

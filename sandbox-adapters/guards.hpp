@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sandbox-adapters/folder_walk.hpp"
+#include "sandbox-adapters/git.hpp"
 #include "sandbox-adapters/layout.hpp"
 
 namespace keyweir {
@@ -25,6 +26,7 @@ class Guards {
   void guard_granted(const Path& path);
   void guard_programs(const Path& folder);  // its top only
   void guard_git_folder(const Path& folder);
+  void guard_git_settings(const GitSettings& settings);
   // What root could read in /etc, and the sockets of the user's agents.
   void guard_system();
 
@@ -33,7 +35,8 @@ class Guards {
   bool must_hide(const WalkEntry& entry) const;
   void guard_repository(const Path& dot_git);
   void guard_submodules(const Path& folder);
-  // Returns the file's text.
+  // These two return the file's text.
+  std::string guard_git_config(const Path& file);
   std::string strip_credentials(const Path& file);
 
   Layout& layout_;

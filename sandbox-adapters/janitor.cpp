@@ -37,18 +37,15 @@ bool is_placeholder(const struct stat& status) {
 }
 
 // Folders, since git takes no notice of an empty one. But git fails unless its own files are files.
-bool make_placeholder(const Path& path) {
-  const Path name = path.filename();
-  const bool is_gits = (name == "commondir" || name == "config" || name == "config.worktree") &&
-                       type_of(path.parent_path() / "HEAD") != std::filesystem::file_type::not_found;
-  if (!is_gits) {
+bool make_placeholder(const Path& path, bool is_file) {
+  if (!is_file) {
     return ::mkdir(path.c_str(), 0777) == 0 &&
            ::utimensat(AT_FDCWD, path.c_str(), placeholder_times.data(), AT_SYMLINK_NOFOLLOW) == 0;
   }
   const Path draft = path.native() + "." + to_hex(random_bytes(6));
   const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!file) return false;
-  const bool is_made = write_all(file.get(), name == "commondir" ? "./\n" : "") &&
+  const bool is_made = write_all(file.get(), path.filename() == "commondir" ? "./\n" : "") &&
                        ::futimens(file.get(), placeholder_times.data()) == 0 &&
                        ::rename(draft.c_str(), path.c_str()) == 0;
   if (!is_made) ::unlink(draft.c_str());
@@ -177,18 +174,19 @@ void Janitor::remove_at_end(const Path& folder) { order(order_remove, {folder});
 
 void Janitor::reserve(std::vector<Mount>& mounts) {
   std::erase_if(mounts, [this](const Mount& mount) {
-    return mount.kind == Mount::Kind::write_protected && !reserve(mount.path);
+    return mount.kind == Mount::Kind::write_protected && !reserve(mount);
   });
 }
 
 // Each run holds a shared lock on a placeholder, since removing it would end the mounts of the others.
-bool Janitor::reserve(const Path& path) {
+bool Janitor::reserve(const Mount& mount) {
+  const Path& path = mount.path;
   const std::string what = printable(path.native()) + ": cannot keep the box from creating it";
   for (int attempt = 0; attempt < 500; ++attempt) {
     struct stat status {};
     if (::lstat(path.c_str(), &status) != 0) {
       order(order_release, {path});
-      if (make_placeholder(path) || errno == EEXIST) continue;
+      if (make_placeholder(path, mount.is_file) || errno == EEXIST) continue;
       const Error error = system_error(what);
       const bool box_cannot_either =
           errno == EROFS || (errno == EACCES && ::stat(path.parent_path().c_str(), &status) == 0 &&

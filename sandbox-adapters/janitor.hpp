@@ -35,7 +35,7 @@ class Janitor {
 
  private:
   void order(char kind, const std::vector<std::string>& words);
-  bool reserve(const Path& path);
+  bool reserve(const Mount& mount);
 
   pid_t id_ = 0;
   Descriptor orders_;

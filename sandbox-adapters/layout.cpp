@@ -119,7 +119,7 @@ void Layout::hide(const Path& path) {
   put({Mount::Kind::hidden, resolved.real});
 }
 
-void Layout::protect(const Path& path) {
+void Layout::protect(const Path& path, bool is_file) {
   const Resolved resolved = resolve_links(path);
   pin_links(resolved);
   // Of a path that does not exist, the first missing part is kept from being made.
@@ -127,7 +127,7 @@ void Layout::protect(const Path& path) {
   while (type_of(target.parent_path()) != fs::file_type::directory) target = target.parent_path();
   if (!is_writable(target) || type_of(target) == fs::file_type::symlink) return;  // a loop, pinned above
   pin_folders_above(target);
-  put({Mount::Kind::write_protected, target});
+  put({Mount::Kind::write_protected, target, target, is_file && target == resolved.real});
 }
 
 void Layout::substitute(const Path& path, const Path& copy) {

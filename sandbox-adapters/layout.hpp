@@ -42,7 +42,8 @@ class Layout {
   void show(const Resolved& path, Mount::Kind kind);
   // These resolve the path, and pin the way to it. They leave alone what is out of the box's reach.
   void hide(const Path& path);
-  void protect(const Path& path);
+  void protect(const Path& path) { protect(path, false); }
+  void protect_file(const Path& path) { protect(path, true); }
   // Shows `copy` in the place of a visible file.
   void substitute(const Path& path, const Path& copy);
   void pin_folders_above(const Path& path);
@@ -51,6 +52,7 @@ class Layout {
 
  private:
   const Mount* cover(const Path& path) const;
+  void protect(const Path& path, bool is_file);
   void pin_links(const Resolved& path);
   void put(const Mount& mount);
 

@@ -225,7 +225,7 @@ BoxSpec plan_box(const BoxWishes& wishes, const Adapter::Traits& traits) {
   }
   if (spec.workspace) guards.guard_workspace(*spec.workspace);
   const GitSettings git_settings(git, spec.workspace.value_or("/"));
-  for (const Path& path : git_settings.obeyed_paths()) layout.protect(path);
+  guards.guard_git_settings(git_settings);
   add_private_home(spec, layout, masked, traits);
 
   RegistrySettings registries = RegistrySettings::read();

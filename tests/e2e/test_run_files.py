@@ -59,6 +59,7 @@ def test_the_home_the_config_and_the_state_are_absent(lab, box):
 def test_credentials_stay_hidden_inside_granted_folders(lab, box):
     hidden = [
         ".env",
+        "api/.envrc",
         "api/.env.production",
         "deep/er/.netrc",
         ".aws/credentials",
@@ -113,6 +114,37 @@ def test_tokens_are_stripped_from_settings_that_are_needed(lab, repository):
     box.on_host(f"git config http.extraHeader 'X: {secret}'")
     shown = box.sh("cat .npmrc .git/config; git remote get-url origin")
     assert shown.startswith("save-exact=true\n") and shown.endswith("https://git.test/a.git\n")
+
+
+def test_tokens_are_stripped_from_every_file_of_gits_settings(lab, repository):
+    box, header = repository, f"[http]\nextraheader = X: {lab.secret()}\n"
+    box.write(".git/more", header + "[a]\nb = included\n")
+    box.write(".git/config.worktree", header + "[a]\nb = worktree\n")
+    box.on_host("git config include.path more; git config extensions.worktreeConfig true")
+    assert box.on_host("git config --get-all http.extraheader").count(lab.secret()) == 2
+    assert box.sh("git config --get-regexp '^(http|a)[.]'") == "a.b included\na.b worktree\n"
+
+
+def test_a_missing_include_is_held_without_breaking_git(repository):
+    box = repository
+    box.on_host("git config include.path ../local.git; printf '[core]\\nhooksPath = hooks\\n' >>.git/config")
+    with box.started() as session:
+        assert session.ask("git status --porcelain && echo clean") == "clean"
+        assert box.on_host("git config core.hooksPath") == "hooks\n"
+        assert not box.succeeding("echo >local.git", "rm local.git", "mkdir -p hooks; touch hooks/pre-commit")
+    assert sorted(os.listdir(box.path)) == [".git", "README"]
+
+
+def test_settings_that_git_cannot_read_stop_the_start(repository):
+    repository.on_host("mkdir .git/more; git config include.path more")
+    assert "git cannot read its settings" in repository.refusal()
+
+
+def test_a_named_envrc_is_shown_and_protected(box):
+    box.write(".envrc", "use nix\n")
+    box.grant(read=["work/.envrc"])
+    assert box.sh("cat .envrc") == "use nix\n"
+    assert not box.succeeding("echo >>.envrc")
 
 
 @pytest.mark.parametrize(
