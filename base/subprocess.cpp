@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "base/crypto.hpp"
+#include "base/pipe.hpp"
 #include "base/text.hpp"
 
 #ifdef __APPLE__
@@ -22,18 +23,6 @@ namespace {
 
 // How long after a program's exit a process that it left behind may still hold its stdout.
 constexpr Duration lingering{500};
-
-struct Pipe {
-  Descriptor read_end;
-  Descriptor write_end;
-};
-
-bool open_pipe(Pipe& pipe) {
-  std::array<int, 2> ends{};
-  if (::pipe(ends.data()) != 0) return false;
-  pipe = {Descriptor(ends[0]), Descriptor(ends[1])};
-  return true;
-}
 
 // The leader of a process group. Its id cannot be reused until it is reaped, so `kill` hits no stranger.
 class Child {
@@ -127,40 +116,43 @@ void collect(Descriptor& from, Secret& into, std::size_t limit) {
 
 Result<SubprocessOutcome> run_subprocess(const Subprocess& command, Deadline deadline) {
   const std::string program = printable(command.arguments.at(0));
-  Pipe input;  // our copy of its read end stays open, so a write never raises SIGPIPE
-  Pipe output;
-  Pipe diagnostics;
-  if (!open_pipe(input) || !open_pipe(output) || !open_pipe(diagnostics) ||
-      ::fcntl(input.write_end.get(), F_SETFL, O_NONBLOCK) != 0) {
-    return system_error("cannot run " + program);
+  std::array<PipeEnds, 3> pipes;
+  for (PipeEnds& pipe : pipes) {
+    auto made = make_pipe();
+    if (!made) return Error{"cannot run " + program + ": " + made.error().message};
+    pipe = *std::move(made);
   }
-  const auto id = spawn(command, {input.read_end.get(), output.write_end.get(), diagnostics.write_end.get()});
+  PipeEnds& input = pipes[0];  // our copy of its read end stays open, so a write never raises SIGPIPE
+  PipeEnds& output = pipes[1];
+  PipeEnds& diagnostics = pipes[2];
+  ::fcntl(input.writing.get(), F_SETFL, O_NONBLOCK);
+  const auto id = spawn(command, {input.reading.get(), output.writing.get(), diagnostics.writing.get()});
   if (!id) return id.error();
   Child child(*id);
-  output.write_end = {};
-  diagnostics.write_end = {};
+  output.writing = {};
+  diagnostics.writing = {};
 
   SubprocessOutcome outcome;
   std::string_view unsent = command.input;
   std::optional<int> status;
-  for (bool idle = false; !(status && idle && !output.read_end) && SteadyClock::now() < deadline;) {
-    if (unsent.empty()) input.write_end = {};
+  for (bool idle = false; !(status && idle && !output.reading) && SteadyClock::now() < deadline;) {
+    if (unsent.empty()) input.writing = {};
     if (!status && (status = child.status())) deadline = std::min(deadline, SteadyClock::now() + lingering);
-    std::array<pollfd, 3> waits{{{input.write_end.get(), POLLOUT, 0},
-                                 {output.read_end.get(), POLLIN, 0},
-                                 {diagnostics.read_end.get(), POLLIN, 0}}};
-    idle = ::poll(waits.data(), waits.size(), output.read_end ? 20 : 2) == 0;
+    std::array<pollfd, 3> waits{{{input.writing.get(), POLLOUT, 0},
+                                 {output.reading.get(), POLLIN, 0},
+                                 {diagnostics.reading.get(), POLLIN, 0}}};
+    idle = ::poll(waits.data(), waits.size(), output.reading ? 20 : 2) == 0;
     if (waits[0].revents != 0) {
       unsent.remove_prefix(std::max<ssize_t>(0, ::write(waits[0].fd, unsent.data(), unsent.size())));
     }
-    if (waits[1].revents != 0) collect(output.read_end, outcome.output, command.max_output_bytes);
-    if (waits[2].revents != 0) collect(diagnostics.read_end, outcome.diagnostics, command.max_output_bytes);
+    if (waits[1].revents != 0) collect(output.reading, outcome.output, command.max_output_bytes);
+    if (waits[2].revents != 0) collect(diagnostics.reading, outcome.diagnostics, command.max_output_bytes);
     if (outcome.output.reveal().size() > command.max_output_bytes) {
       return Error{fmt::format("{} printed more than {} KiB", program, command.max_output_bytes >> 10)};
     }
   }
   if (!status) return Error{program + " did not finish in time, and was stopped"};
-  if (!output.read_end) child.spare_group();
+  if (!output.reading) child.spare_group();
   outcome.status = *status;
   return outcome;
 }

@@ -80,29 +80,21 @@ ControlSocket::ControlSocket(const Path& state, Handler handler)
   // It gets its name once it listens, since a socket that refuses a client is removed as a leftover.
   const Path draft = or_throw(make_control_folder(state)) / to_hex(random_bytes(6));
   file_ = draft.string() + std::string(extension);
-  std::array<int, 2> ends{-1, -1};
-  const bool is_open = listener_ && ::pipe(ends.data()) == 0 &&
-                       with_address(::bind, listener_.get(), draft) &&
+  const bool is_open = listener_ && with_address(::bind, listener_.get(), draft) &&
                        ::chmod(draft.c_str(), owner_only) == 0 && ::listen(listener_.get(), SOMAXCONN) == 0 &&
                        ::rename(draft.c_str(), file_.c_str()) == 0;
-  stop_reader_ = Descriptor(ends[0]);
-  stop_writer_ = Descriptor(ends[1]);
   if (!is_open) throw UserError(system_error("cannot listen on " + file_.string()).message);
-  for (const int end : ends) ::fcntl(end, F_SETFD, FD_CLOEXEC);
   thread_ = start_quiet_thread([this] { serve(); });
 }
 
 ControlSocket::~ControlSocket() {
   ::unlink(file_.c_str());
-  static_cast<void>(write_all(stop_writer_.get(), "."));
+  static_cast<void>(write_all(ending_.writing.get(), "."));
   thread_.join();
 }
 
 void ControlSocket::serve() const {
-  for (;;) {
-    std::array<pollfd, 2> waits{{{listener_.get(), POLLIN, 0}, {stop_reader_.get(), POLLIN, 0}}};
-    if (::poll(waits.data(), waits.size(), -1) < 0) continue;
-    if (waits[1].revents != 0) return;
+  while (await_stream(listener_.get(), POLLIN, ending_.reading.get())) {
     const Descriptor client = accept_local(listener_.get());
     // The listener stays readable while descriptors are short.
     if (!client) std::this_thread::sleep_for(pause_after_failed_accept);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/files.hpp"
+#include "base/pipe.hpp"
 
 // Each running proxy has a Unix socket in STATE/control. A connection carries one message each way.
 namespace keyweir {
@@ -35,8 +36,7 @@ class ControlSocket {
   Handler handler_;
   Path file_;
   Descriptor listener_;
-  Descriptor stop_reader_;
-  Descriptor stop_writer_;
+  PipeEnds ending_ = or_throw(make_pipe());
   std::thread thread_;
 };
 

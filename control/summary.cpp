@@ -15,10 +15,6 @@ constexpr std::size_t most_summary_bytes = std::size_t{16} << 20;
 constexpr std::size_t bytes_round_a_group = 400;
 constexpr std::size_t most_shown = 200;
 
-std::string shortened(std::string_view text) {
-  return text.size() <= most_shown ? std::string(text) : std::string(text.substr(0, most_shown)) + "...";
-}
-
 // Those that are not empty.
 std::string joined_words(std::initializer_list<std::string_view> words, std::string_view between) {
   std::string text;
@@ -49,8 +45,9 @@ std::string Palette::paint(std::string_view code, std::string_view text) const {
 
 std::string entry_line(const AuditEntry& entry, const Palette& palette) {
   const std::string hint = entry.allowed ? "" : hint_of(entry);
-  const std::string request = joined_words({entry.method, entry.place() + shortened(entry.path)}, " ");
-  const std::string actions = shortened(fmt::format("{}", fmt::join(entry.actions, ", ")));
+  const std::string request =
+      joined_words({entry.method, entry.place() + shortened(entry.path, most_shown)}, " ");
+  const std::string actions = shortened(fmt::format("{}", fmt::join(entry.actions, ", ")), most_shown);
   return joined_words({palette.faint(entry.time), entry.sandbox, verdict_word(entry.allowed, palette),
                        request, actions, entry.status == 0 ? "" : std::to_string(entry.status), entry.code,
                        entry.granted_by, with_provider(entry.provider), palette.faint(entry.rule),
@@ -138,7 +135,8 @@ std::string Summary::text(const Palette& palette) const {
     box = &place.first;
     out += "  " + palette.bold(place.second.empty() ? "(no host)" : place.second) + "\n";
     for (const Group* group : in_order(groups)) {
-      const std::string request = joined_words({shortened(group->method), shortened(group->path)}, " ");
+      const std::string request =
+          joined_words({shortened(group->method, most_shown), shortened(group->path, most_shown)}, " ");
       const std::string why = joined_words({group->code, group->granted_by}, " ");
       out += fmt::format(
           "    {:>{}} {}  {}\n", group->count, width, verdict_word(group->allowed, palette),

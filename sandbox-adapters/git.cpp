@@ -8,7 +8,7 @@
 #include "base/subprocess.hpp"
 #include "base/text.hpp"
 #include "sandbox-adapters/credentials.hpp"
-#include "sandbox-adapters/janitor.hpp"
+#include "sandbox-adapters/placeholders.hpp"
 
 namespace keyweir {
 namespace {

@@ -1,18 +1,15 @@
 #include "sandbox-adapters/janitor.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
 #include <thread>
 
-#include "base/crypto.hpp"
+#include "base/pipe.hpp"
 #include "base/subprocess.hpp"
 #include "base/text.hpp"
-#include "sandbox-adapters/layout.hpp"
+#include "sandbox-adapters/placeholders.hpp"
 #include "sandbox-adapters/streams.hpp"
 
 namespace keyweir {
@@ -23,45 +20,6 @@ constexpr char order_run = 'r';
 constexpr char order_remove = 'd';
 constexpr char order_release = 'p';
 constexpr char order_finish = 'f';
-
-// A placeholder is known by its time, which changes as soon as anybody puts something in it.
-constexpr timespec placeholder_time{946684800, 0};
-constexpr std::array placeholder_times{placeholder_time, placeholder_time};
-
-Descriptor open_placeholder(const Path& path) {
-  return Descriptor(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-}
-
-bool is_placeholder(const struct stat& status) {
-  return status.st_mtime == placeholder_time.tv_sec && (S_ISDIR(status.st_mode) || status.st_size <= 3);
-}
-
-// Folders, since git takes no notice of an empty one. But git fails unless its own files are files.
-bool make_placeholder(const Path& path, bool is_file) {
-  if (!is_file) {
-    return ::mkdir(path.c_str(), 0777) == 0 &&
-           ::utimensat(AT_FDCWD, path.c_str(), placeholder_times.data(), AT_SYMLINK_NOFOLLOW) == 0;
-  }
-  const Path draft = path.native() + "." + to_hex(random_bytes(6));
-  const Descriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file) return false;
-  const bool is_made = write_all(file.get(), path.filename() == "commondir" ? "./\n" : "") &&
-                       ::futimens(file.get(), placeholder_times.data()) == 0 &&
-                       ::rename(draft.c_str(), path.c_str()) == 0;
-  if (!is_made) ::unlink(draft.c_str());
-  return is_made;
-}
-
-// False if a run still holds it.
-bool release_placeholder(const Path& path) {
-  const Descriptor file = open_placeholder(path);
-  if (!file) return true;
-  if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) return errno != EWOULDBLOCK;
-  struct stat status {};
-  if (::fstat(file.get(), &status) == 0 && status.st_nlink > 0 && is_placeholder(status))
-    std::remove(path.c_str());
-  return true;
-}
 
 void kill_and_await(pid_t process) {
   ::kill(-process, SIGKILL);
@@ -124,30 +82,8 @@ void clean_up(std::string_view orders) {
 
 }  // namespace
 
-Path runs_folder() {
-  const auto runtime = environment_variable("XDG_RUNTIME_DIR");
-  const bool is_usable =
-      runtime && runtime->starts_with('/') && runtime->size() < 48 && ::access(runtime->c_str(), W_OK) == 0;
-  return resolve_links(is_usable ? *runtime : "/tmp").real / fmt::format("keyweir-{}", ::geteuid());
-}
-
-void make_runs_folder() {
-  const Path folder = runs_folder();
-  or_throw(make_private_folder(folder));
-  struct stat status {};
-  if (::lstat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != ::geteuid() ||
-      (status.st_mode & 077) != 0) {
-    throw UserError(folder.native() + " is not a folder of yours alone; remove it, or set XDG_RUNTIME_DIR");
-  }
-}
-
-bool is_vacant(const Path& path) {
-  struct stat status {};
-  return ::lstat(path.c_str(), &status) != 0 || is_placeholder(status);
-}
-
 Janitor::Janitor() {
-  PipeEnds pipe = make_pipe();
+  PipeEnds pipe = or_throw(make_pipe());
   id_ = ::fork();
   if (id_ < 0) throw UserError(system_error("cannot start a process").message);
   if (id_ == 0) be_janitor(pipe.reading.get());
@@ -174,40 +110,11 @@ void Janitor::remove_at_end(const Path& folder) { order(order_remove, {folder});
 
 void Janitor::reserve(std::vector<Mount>& mounts) {
   std::erase_if(mounts, [this](const Mount& mount) {
-    return mount.kind == Mount::Kind::write_protected && !reserve(mount);
+    if (mount.kind != Mount::Kind::write_protected) return false;
+    auto lock = hold_place(mount, [&] { order(order_release, {mount.path}); });
+    if (lock) locks_.push_back(*std::move(lock));
+    return !lock;
   });
-}
-
-// Each run holds a shared lock on a placeholder, since removing it would end the mounts of the others.
-bool Janitor::reserve(const Mount& mount) {
-  const Path& path = mount.path;
-  const std::string what = printable(path.native()) + ": cannot keep the box from creating it";
-  for (int attempt = 0; attempt < 500; ++attempt) {
-    struct stat status {};
-    if (::lstat(path.c_str(), &status) != 0) {
-      order(order_release, {path});
-      if (make_placeholder(path, mount.is_file) || errno == EEXIST) continue;
-      const Error error = system_error(what);
-      const bool box_cannot_either =
-          errno == EROFS || (errno == EACCES && ::stat(path.parent_path().c_str(), &status) == 0 &&
-                             status.st_uid != ::geteuid());
-      if (box_cannot_either) return false;
-      throw UserError(error.message);
-    }
-    // An empty folder may be another run's placeholder, a moment before it gets its time.
-    if (!is_placeholder(status) && !(S_ISDIR(status.st_mode) && entries_of(path).empty())) return true;
-    order(order_release, {path});
-    Descriptor lock = open_placeholder(path);
-    const bool is_busy = ::flock(lock.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    struct stat locked {};
-    if (!is_busy && ::fstat(lock.get(), &locked) == 0 && ::lstat(path.c_str(), &status) == 0 &&
-        locked.st_ino == status.st_ino) {
-      locks_.push_back(std::move(lock));
-      return true;
-    }
-    std::this_thread::sleep_for(Duration(2));
-  }
-  throw UserError(what + ": it cannot be locked");
 }
 
 }  // namespace keyweir

@@ -9,13 +9,6 @@
 
 namespace keyweir {
 
-// Holds a folder for each of this user's runs. Its path is short, for the sake of Unix sockets.
-Path runs_folder();
-void make_runs_folder();  // throws UserError
-
-// Whether `Janitor::reserve` would make a placeholder here, or has.
-bool is_vacant(const Path& path);
-
 // A process of its own that cleans up after a run, when this object is destroyed or its process is killed.
 // All calls throw UserError.
 class Janitor {
@@ -29,13 +22,12 @@ class Janitor {
   void kill_if_we_are_killed(pid_t process);
   void run_at_end(const std::vector<std::string>& arguments);
   void remove_at_end(const Path& folder);
-  // A mount needs something to lie on. This makes an empty placeholder for each write-protected path that is
-  // missing, which lasts until the last run that relies on it has ended.
+  // Holds a placeholder for each write-protected path that is missing, which lasts until the last run that
+  // relies on it has ended.
   void reserve(std::vector<Mount>& mounts);
 
  private:
   void order(char kind, const std::vector<std::string>& words);
-  bool reserve(const Mount& mount);
 
   pid_t id_ = 0;
   Descriptor orders_;

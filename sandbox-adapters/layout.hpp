@@ -5,23 +5,9 @@
 #include <vector>
 
 #include "sandbox-adapters/box_spec.hpp"
+#include "sandbox-adapters/paths.hpp"
 
 namespace keyweir {
-
-// Whether `path` is `folder` or lies below it, by their names alone.
-bool is_within(const Path& path, const Path& folder);
-// These two follow no link, and throw nothing.
-std::filesystem::file_type type_of(const Path& path);
-std::vector<Path> entries_of(const Path& folder);
-
-struct Resolved {
-  Path real;                // what does not exist is kept as written
-  std::vector<Path> links;  // each symbolic link on the way
-};
-Resolved resolve_links(const Path& path);
-
-// The user's home folder, resolved. Empty if there is none, or if it is the root folder.
-Path user_home();
 
 // What a box sees of the host's files. Unless a call resolves it, a path has no link before its last part.
 class Layout {

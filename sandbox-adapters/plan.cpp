@@ -7,7 +7,6 @@
 #include "sandbox-adapters/credentials.hpp"
 #include "sandbox-adapters/git.hpp"
 #include "sandbox-adapters/guards.hpp"
-#include "sandbox-adapters/janitor.hpp"
 #include "sandbox-adapters/private_home.hpp"
 #include "sandbox-adapters/process.hpp"
 #include "sandbox-adapters/registries.hpp"
@@ -122,9 +121,7 @@ void guard_own_files(Layout& layout, const BoxWishes& wishes) {
 
 // Such as ~/.cargo/bin under a writable ~/.cargo. Those in the workspace belong to its code.
 void guard_hosts_programs(Layout& layout, const std::optional<Path>& workspace) {
-  const std::string path = environment_variable("PATH").value_or("");
-  for (const std::string_view folder : split(path, ":")) {
-    if (!folder.starts_with('/')) continue;
+  for (const Path& folder : program_folders()) {
     const bool is_workspaces =
         workspace && workspace != user_home() && is_within(resolve_links(folder).real, *workspace);
     if (!is_workspaces) layout.protect(folder);

@@ -126,10 +126,9 @@ std::optional<Path> find_program(std::string_view name, const BoxSpec& spec) {
 }
 
 std::optional<Path> find_program(std::string_view name, const Layout& layout) {
-  const std::string path = environment_variable("PATH").value_or("/usr/bin:/bin");
-  for (const std::string_view folder : split(path, ":")) {
-    const Path program = Path(folder) / name;
-    if (!program.is_absolute() || ::access(program.c_str(), X_OK) != 0) continue;
+  for (const Path& folder : program_folders()) {
+    const Path program = folder / name;
+    if (::access(program.c_str(), X_OK) != 0) continue;
     const Resolved resolved = resolve_links(program);
     if (type_of(resolved.real) == std::filesystem::file_type::regular && !layout.can_influence(resolved))
       return program;

@@ -5,6 +5,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/pipe.hpp"
 #include "sandbox-adapters/process.hpp"
 #include "sandbox-adapters/streams.hpp"
 
@@ -35,7 +36,7 @@ class RelayedBox final : public BoxProcess {
   bool becomes_readable(int fd) const;
 
   RelayStart start_;
-  PipeEnds ending_ = make_pipe();  // closed to end the thread
+  PipeEnds ending_ = or_throw(make_pipe());  // closed to end the thread
   Descriptor control_;
   std::atomic<bool> has_control_{false};
   std::thread thread_;

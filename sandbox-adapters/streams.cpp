@@ -11,12 +11,6 @@
 namespace keyweir {
 namespace {
 
-std::array<Descriptor, 2> own_pair(int outcome, const std::array<int, 2>& ends) {
-  if (outcome != 0) throw UserError(system_error("cannot make a pipe").message);
-  for (const int end : ends) ::fcntl(end, F_SETFD, FD_CLOEXEC);
-  return {Descriptor(ends[0]), Descriptor(ends[1])};
-}
-
 bool pass_on(int to, std::string_view bytes, int ending) {
   while (!bytes.empty()) {
     const ssize_t count = ::write(to, bytes.data(), bytes.size());
@@ -41,24 +35,6 @@ bool is_connected_for_good(int fd) {
 }
 
 }  // namespace
-
-PipeEnds make_pipe() {
-  std::array<int, 2> ends{};
-  auto pair = own_pair(::pipe(ends.data()), ends);
-  return {std::move(pair[0]), std::move(pair[1])};
-}
-
-std::array<Descriptor, 2> make_socket_pair() {
-  std::array<int, 2> ends{};
-  return own_pair(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), ends);
-}
-
-bool await_stream(int fd, short event, int ending) {
-  std::array<pollfd, 2> waits{{{fd, event, 0}, {ending, POLLIN, 0}}};
-  while (::poll(waits.data(), waits.size(), -1) < 0 && errno == EINTR) {
-  }
-  return waits[1].revents == 0;
-}
 
 void close_descriptors_from(int first) {
 #ifdef __APPLE__
@@ -98,7 +74,7 @@ void BoxStreams::open_terminal() {
 }
 
 void BoxStreams::add_pipe(std::size_t stream) {
-  PipeEnds pipe = make_pipe();
+  PipeEnds pipe = or_throw(make_pipe());
   const bool is_input = stream == 0;
   Descriptor& own = is_input ? pipe.writing : pipe.reading;
   ::fcntl(own.get(), F_SETFL, O_NONBLOCK);

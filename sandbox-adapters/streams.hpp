@@ -7,20 +7,10 @@
 #include <thread>
 #include <vector>
 
+#include "base/pipe.hpp"
 #include "sandbox-adapters/box_spec.hpp"
 
 namespace keyweir {
-
-struct PipeEnds {
-  Descriptor reading;
-  Descriptor writing;
-};
-// No program inherits the ends of these two. Both throw UserError.
-PipeEnds make_pipe();
-std::array<Descriptor, 2> make_socket_pair();
-
-// Waits for a `poll` event. False if `ending` becomes readable first.
-bool await_stream(int fd, short event, int ending);
 
 // Safe between fork and exec.
 void close_descriptors_from(int first);
@@ -65,7 +55,7 @@ class BoxStreams {
   termios usual_{};
   std::mutex terminal_mutex_;
   bool wants_terminal_ = false;
-  PipeEnds ending_ = make_pipe();
+  PipeEnds ending_ = or_throw(make_pipe());
   std::vector<Copy> copies_;
   std::vector<std::thread> threads_;
 };

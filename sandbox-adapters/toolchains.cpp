@@ -110,11 +110,9 @@ std::vector<Path> show_system(Layout& layout, const std::string& command) {
     if (type_of(resolved.real) != FileType::not_found) layout.show(resolved, Mount::Kind::system);
   }
   Toolchains toolchains(layout);
-  const std::string path = environment_variable("PATH").value_or("");
-  for (const std::string_view folder : split(path, ":")) {
-    if (!folder.starts_with('/')) continue;
+  for (const Path& folder : program_folders()) {
     toolchains.add_folder(folder);
-    if (!contains(command, "/")) toolchains.add_program(Path(folder) / command);
+    if (!contains(command, "/")) toolchains.add_program(folder / command);
   }
   if (command.starts_with('/')) toolchains.add_program(command);
   if (const Variables managers = toolchain_variables(); managers.contains("RUSTUP_HOME")) {

@@ -12,7 +12,7 @@
 #include "cli/run/in_box.hpp"
 #include "providers/json.hpp"
 #include "sandbox-adapters/engines.hpp"
-#include "sandbox-adapters/janitor.hpp"
+#include "sandbox-adapters/paths.hpp"
 #include "sandbox-adapters/plan.hpp"
 
 namespace keyweir::drill {

@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "base/crypto.hpp"
+#include "base/pipe.hpp"
 #include "base/quiet_thread.hpp"
 #include "base/text.hpp"
 #include "ca/certificate.hpp"
@@ -146,7 +147,7 @@ std::vector<std::string> Tripwires::reached() const {
 }
 
 Decoy::Decoy(std::string text) {
-  PipeEnds pipe = make_pipe();
+  PipeEnds pipe = or_throw(make_pipe());
   input_ = std::move(pipe.writing);
 
   posix_spawn_file_actions_t actions;

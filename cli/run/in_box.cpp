@@ -13,6 +13,7 @@
 #include "proxy/server.hpp"
 #include "sandbox-adapters/janitor.hpp"
 #include "sandbox-adapters/mount_watch.hpp"
+#include "sandbox-adapters/paths.hpp"
 
 namespace keyweir {
 namespace {

@@ -112,11 +112,10 @@ BoxWishes wishes_of(const Locations& locations, const Config& config, const Poli
 
 void keep_box_off_path(const BoxSpec& spec) {
   const Layout layout(spec);
-  const std::string path = environment_variable("PATH").value_or("");
   std::string kept;
-  for (const std::string_view folder : split(path, ":")) {
-    if (folder.starts_with('/') && !layout.can_influence(resolve_links(folder)))
-      kept.append(kept.empty() ? "" : ":").append(folder);
+  for (const Path& folder : program_folders()) {
+    if (!layout.can_influence(resolve_links(folder)))
+      kept.append(kept.empty() ? "" : ":").append(folder.native());
   }
   ::setenv("PATH", kept.empty() ? "/usr/bin:/bin" : kept.c_str(), 1);
 }

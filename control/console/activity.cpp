@@ -2,20 +2,19 @@
 
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "base/timestamp.hpp"
 #include "control/lesson.hpp"
 
 namespace keyweir {
 namespace {
 
+constexpr std::size_t most_shown_bytes = 500;
 constexpr std::size_t most_feed_rows = 100;
 constexpr std::size_t most_providers_in_a_step = 100;
 
 Activity::Row feed_row(const AuditEntry& entry, const Path& log) {
-  const auto cut = [](std::string_view text) {
-    constexpr std::size_t most = 500;
-    return std::string(text.substr(0, most)) + (text.size() > most ? "..." : "");
-  };
+  const auto cut = [](std::string_view text) { return shortened(text, most_shown_bytes); };
   Activity::Row row{
       .time = cut(entry.time),
       .box = std::string(entry.sandbox),

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/log.hpp"
+#include "base/pipe.hpp"
 #include "base/subprocess.hpp"
 #include "base/text.hpp"
 #include "sandbox-adapters/bwrap/inside.hpp"
@@ -210,7 +211,7 @@ class Bwrap final : public Adapter {
     std::filesystem::create_directory(spec.shared.on_host / "blank-folder");
     std::ofstream(spec.shared.on_host / "blank-file").flush();
 
-    auto [control, relays_end] = make_socket_pair();
+    auto [control, relays_end] = or_throw(make_socket_pair());
     const int on = 1;
     ::setsockopt(control.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on);
     const Descriptor options = memory_file(bwrap_options(spec));
