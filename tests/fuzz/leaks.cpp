@@ -34,6 +34,11 @@ bool holds_any(std::string_view text, const std::vector<std::string>& forms, int
                         (contains(text, "\\") && holds_any(without_json_escapes(text), forms, layers - 1)));
 }
 
+// A long form is known without its start.
+std::string tail_of(std::string_view form) {
+  return std::string(form.substr(std::clamp<std::size_t>(form.size(), 16, 21) - 16));
+}
+
 }  // namespace
 
 LeakFinder::LeakFinder(std::string_view secret) : promised_{std::string(secret)} {
@@ -53,6 +58,8 @@ LeakFinder::LeakFinder(std::string_view secret) : promised_{std::string(secret)}
   std::replace(in_form.begin(), in_form.end(), ' ', '+');
   permitted_ = promised_;
   permitted_.insert(permitted_.end(), {in_form, to_lower(secret), percent_decode(secret)});
+  for (std::string& form : permitted_) form = tail_of(form);
+  promised_.push_back(tail_of(secret));
 }
 
 bool LeakFinder::finds_in(std::string_view text) const { return holds_any(text, promised_); }

@@ -6,6 +6,7 @@ clean:
   - {bytes: "zstd! madeup_secret%0A%28%B5%2F%FD%20%05%29%00%00cleanP%2AM%18%04%00%00%00skip"}
   - {bytes: "br! madeup_secret%0A%0B%02%80clean%03"}
 scrubbed:
+  - "plain cafe/madeup/0123456789\n100%$p"
   - "plain madeup/secret+1\n{\"a\": \"$s\", \"b\": \"$j\", \"c\": \"?k=$p&l=$2\"}"
   - "plain madeup_secret\nBasic $b\n$a$a$a$B$a$a$P"
   - "plain made \"up\" \\ secret\n$\\$\\made \\\"up\\\" \\\\ secret\n$s$s"
