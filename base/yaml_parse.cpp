@@ -137,8 +137,6 @@ std::string explain(const YAML::Exception& error, std::string_view text) {
     message += "; indent with spaces, not tabs";
   } else if (contains(text, "\xC2\xA0")) {
     message += "; the file holds a no-break space, which YAML does not take for a space";
-  } else if (contains(text, "\r") && !contains(text, "\n")) {
-    message += "; its lines end in a bare carriage return, so save it with LF or CRLF";
   } else if (contains(message, "anchor") || contains(message, "alias")) {
     message += "; text that starts with * needs quotes, as in \"*.example.com\"";
   } else if (contains(message, "flow") || contains(message, "unknown token")) {
@@ -168,6 +166,9 @@ YamlNode YamlNode::load(const Path& file) { return parse(or_throw(read_file(file
 
 YamlNode YamlNode::parse(std::string_view text, const Path& file) {
   TreeBuilder builder(file);
+  // yaml-cpp would take it for one line, and so after a first comment for an empty file.
+  if (contains(trim(text), "\r") && !contains(text, "\n"))
+    builder.fail(YAML::Mark(), "its lines end in a bare carriage return, so save it with LF or CRLF");
   std::istringstream input{std::string(text)};
   try {
     YAML::Parser parser(input);

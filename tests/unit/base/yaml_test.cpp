@@ -37,6 +37,7 @@ TEST_CASE("a malformed YAML file is refused with its place") {
        "1\nb: 2\n",
        "no-break space"},
       {"a: 1\rb: 2\r", "bare carriage return"},
+      {"# note\ra: 1\r", "bare carriage return"},
       {"[a]: 1", "f:1:1: expected a single value"},
       {"a: " + std::string(64, '[') + std::string(64, ']'), "nested more than 64 deep"},
   };
