@@ -176,11 +176,12 @@ def test_the_box_ends_when_keyweir_is_killed(lab, adapter):
 @each_adapter
 def test_a_shell_works_in_a_terminal(lab, adapter):
     words = run_words(lab, adapter)
-    command = [program(), *words, "sh", "-c", "echo ready; read _; echo resumed; exec sh -i"]
+    script = "trap 'echo continued' CONT; echo ready; until read _; do :; done; echo resumed; exec sh -i"
+    command = [program(), *words, "sh", "-c", script]
     with Workspace(lab).in_terminal(*command) as session:
         session.expect("ready")
         session.type("\x1a")  # with no shell to continue the run, Ctrl-Z must not stop it
-        session.expect(r"\^Z")
+        session.expect("continued")  # what is typed while it is stopped is dropped
         session.type("\n")
         session.expect("resumed")
         wait_until(lambda: session.ask("stty size") == "24 100", "the first size")
