@@ -112,8 +112,9 @@ void Janitor::reserve(std::vector<Mount>& mounts) {
   std::erase_if(mounts, [this](const Mount& mount) {
     if (mount.kind != Mount::Kind::write_protected) return false;
     auto lock = hold_place(mount, [&] { order(order_release, {mount.path}); });
-    if (lock) locks_.push_back(*std::move(lock));
-    return !lock;
+    if (!lock) return true;
+    locks_.push_back(*std::move(lock));
+    return false;
   });
 }
 
