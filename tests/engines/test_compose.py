@@ -232,6 +232,14 @@ def test_bad_input_is_explained_and_loses_nothing(project):
     assert (project.path / OVERRIDE).read_text() == first
 
 
+@pytest.mark.parametrize("name", [".envrc", ".env", ".netrc"])
+def test_a_mounted_file_of_credentials_is_warned_of(project, name):
+    file = project.write(name, "A=1\n")
+    project.write("compose.yaml", {"services": {"a": {"image": IMAGE, "volumes": [f"./{name}:/file"]}}})
+    said = project.front().stderr
+    assert re.search(rf"it can read .*/{re.escape(file.name)}", said), said
+
+
 def test_a_provider_may_not_take_a_variable_of_keyweirs_own(lab, project):
     provider = lab.provider(project.origin, env=["SSL_CERT_FILE"])
     lab.configure([project.origin.endpoint(provider="api")], providers={"api": provider})
