@@ -30,9 +30,7 @@ std::vector<std::string_view> Fields::members_of(std::string_view name) const {
 }
 
 bool Fields::lists(std::string_view name, std::string_view member) const {
-  if (!may_have(name)) return false;
-  const auto members = members_of(name);
-  return std::any_of(members.begin(), members.end(), [&](std::string_view m) { return iequals(m, member); });
+  return may_have(name) && is_among(member, members_of(name));
 }
 
 Fields::Entry Fields::store(std::string_view name, std::string_view value) {
