@@ -207,7 +207,7 @@ void EventLoop::sort_timers() {
 void EventLoop::fire_timers(Deadline due_by) {
   while (!timers_.empty() && timers_.begin()->first <= due_by) {
     Timer& timer = *timers_.begin()->second;
-    if (timer.due_ > due_by) {
+    if (timer.due_ > timer.place_->first) {  // it was put off, so others may be due before it
       timer.sort_in();
       continue;
     }

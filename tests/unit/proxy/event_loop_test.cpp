@@ -99,6 +99,8 @@ TEST_CASE("mail from another thread arrives whole and in order") {
 
 // Some are near and some over a second off, since those are kept in different ways.
 TEST_CASE("timers fire once, in order and not early, however they were moved, cleared or destroyed") {
+  const bool is_stalled = GENERATE(false, true);
+  CAPTURE(is_stalled);
   std::mt19937 random(1);
   EventLoop loop;
   const Deadline start = loop.now();
@@ -119,6 +121,7 @@ TEST_CASE("timers fire once, in order and not early, however they were moved, cl
   }
   Timer end(loop, [&] { loop.stop(); });
   end.set(start + Duration(1201));
+  if (is_stalled) std::this_thread::sleep_until(start + Duration(1100));  // so that many are due in one turn
   loop.run();
   std::erase(due, Deadline::max());
   std::sort(due.begin(), due.end());
