@@ -160,15 +160,29 @@ bool ends_inside_quotes(std::string_view text) {
   return false;
 }
 
+// An editor shows a new line there, but yaml-cpp reads on, so that a comment would swallow the next rule.
+std::optional<YAML::Mark> bare_carriage_return(std::string_view text) {
+  const std::size_t width = text.find('\0') < 4 ? 2 : 1;  // in UTF-16, other letters hold the same byte
+  YAML::Mark mark;
+  bool follows_return = false;
+  for (std::size_t at = 0; at < text.size(); at += width) {
+    std::string unit(text.substr(at, width));
+    std::erase(unit, '\0');
+    if (unit == "\n") ++mark.line;
+    if (follows_return && !unit.empty() && unit != "\n") return mark;
+    if (!unit.empty()) follows_return = unit == "\r";
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 YamlNode YamlNode::load(const Path& file) { return parse(or_throw(read_file(file)), file); }
 
 YamlNode YamlNode::parse(std::string_view text, const Path& file) {
   TreeBuilder builder(file);
-  // yaml-cpp would take it for one line, and so after a first comment for an empty file.
-  if (contains(trim(text), "\r") && !contains(text, "\n"))
-    builder.fail(YAML::Mark(), "its lines end in a bare carriage return, so save it with LF or CRLF");
+  if (const auto mark = bare_carriage_return(text))
+    builder.fail(*mark, "this line ends in a bare carriage return, so save the file with LF or CRLF");
   std::istringstream input{std::string(text)};
   try {
     YAML::Parser parser(input);

@@ -38,6 +38,8 @@ TEST_CASE("a malformed YAML file is refused with its place") {
        "no-break space"},
       {"a: 1\rb: 2\r", "bare carriage return"},
       {"# note\ra: 1\r", "bare carriage return"},
+      {"a: 1\r\n# note\rb: 2\n", "f:2:1: this line ends in a bare carriage return"},
+      {std::string("\xFF\xFE#\0\r\0x\0:\0\n\0", 12), "bare carriage return"},
       {"[a]: 1", "f:1:1: expected a single value"},
       {"a: " + std::string(64, '[') + std::string(64, ']'), "nested more than 64 deep"},
   };
@@ -61,7 +63,8 @@ TEST_CASE("aliases work, but cannot expand without bound") {
 
 TEST_CASE("line ends and byte order marks change neither values nor places") {
   std::string utf16 = "\xFF\xFE";
-  for (const char c : std::string("a: 1\r\n\r\nb: x\r\n")) utf16 += {c, '\0'};
+  for (const char c : std::string("a: 1\r\n\r\nb: x\r\n#")) utf16 += {c, '\0'};
+  utf16 += "\r\x01";  // U+010D
   for (const std::string& text : {std::string("\xEF\xBB\xBF"
                                               "a: 1\r\n\r\nb: x\r\n"),
                                   std::string("---\na: 1\nb: x\n...\n"), utf16}) {
