@@ -73,7 +73,11 @@ void note_mount(const Path& path, const KeptOut& kept_out, Lines& errors, Lines&
   if (!is_engine && is_socket(real, unreadable)) {
     warnings.push_back(fmt::format("it reaches the host through the socket {}", path.string()));
   }
-  if (is_credential_path(real.native()) || is_dotenv_name(real.filename().native()))
+  const auto holds_secrets = [&](const Path& name) {
+    return is_credential_path(name.native()) ||
+           (is_dotenv_name(name.filename().native()) && !is_directory(real, unreadable));
+  };
+  if (holds_secrets(path) || holds_secrets(real))
     warnings.push_back(fmt::format("it can read {}", path.string()));
   if (is_regular_file(real / ".env", unreadable)) {
     warnings.push_back(fmt::format("it can read {}; keep no secret there", (path / ".env").string()));

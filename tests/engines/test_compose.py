@@ -240,6 +240,14 @@ def test_a_mounted_file_of_credentials_is_warned_of(project, name):
     assert re.search(rf"it can read .*/{re.escape(file.name)}", said), said
 
 
+def test_a_link_named_dotenv_is_warned_of_and_a_python_environment_is_not(project):
+    (project.path / ".env").symlink_to(project.write("settings/prod", "A=1\n"))
+    project.write("tool/.env/bin/activate", "")
+    volumes = ["./.env:/file", "./tool/.env:/environment"]
+    project.write("compose.yaml", {"services": {"a": {"image": IMAGE, "volumes": volumes}}})
+    assert re.findall(r"it can read (.*)", project.front().stderr) == [f"{project.path}/.env"]
+
+
 def test_a_provider_may_not_take_a_variable_of_keyweirs_own(lab, project):
     provider = lab.provider(project.origin, env=["SSL_CERT_FILE"])
     lab.configure([project.origin.endpoint(provider="api")], providers={"api": provider})
