@@ -37,51 +37,6 @@ bool has_token_prefix(std::string_view value) {
                      [&](std::string_view prefix) { return value.starts_with(prefix); });
 }
 
-bool names_token(std::string_view key) {
-  const std::string name = to_lower(key.substr(0, key.find_last_not_of(" \t\"'") + 1));
-  return !name.ends_with(":registry") &&
-         (name.ends_with(".key") || mentions(name, {"token", "password", "secret", "_auth", "npmauth",
-                                                    "extraheader", "apikey", "api_key"}));
-}
-
-bool sets_token(std::string_view line) {
-  const std::size_t sign = std::min({line.find('='), line.find(": "), line.find(" \"")});
-  return sign != std::string_view::npos && names_token(line.substr(0, sign)) &&
-         !contains(line.substr(sign), "${");
-}
-
-std::size_t next_sign(std::string_view text) {
-  std::size_t at = text.find_first_of("=:");
-  while (at < text.size() && text[at] == ':' && !text.substr(at).starts_with(": "))
-    at = text.find_first_of("=:", at + 1);
-  return at;
-}
-
-// Such as those in a table or a command on one line. The rest stays, as it may name a private registry.
-std::string without_inner_tokens(std::string_view line) {
-  std::string clean;
-  for (std::size_t sign = 0; (sign = next_sign(line)) != std::string_view::npos;) {
-    const std::string_view before = trim(line.substr(0, sign));
-    const bool is_named = names_token(before.substr(before.find_last_of(" \t,{") + 1));
-    std::size_t start = std::min(line.find_first_not_of(" \t", sign + 1), line.size());
-    const bool is_quoted = start < line.size() && (line[start] == '"' || line[start] == '\'');
-    const std::string_view ends = is_quoted ? line.substr(start++, 1) : " \t\r,;&}\\\"'";
-    clean += line.substr(0, start);
-    line.remove_prefix(start);
-    if (line.starts_with('$') || (!is_named && !has_token_prefix(line))) continue;
-    const std::size_t size = std::min(line.find_first_of(ends), line.size());
-    if (is_named || size >= shortest_token) line.remove_prefix(size);
-  }
-  return clean += line;
-}
-
-// Of a line that begins with `[section]` or `[section "name"]`, which a setting may follow.
-std::size_t section_size(std::string_view line) {
-  if (!trim(line).starts_with('[')) return 0;
-  const std::size_t end = line.find(']', line.find('"') < line.find(']') ? line.find("\"]") : 0);
-  return end == std::string_view::npos ? line.size() : end + 1;
-}
-
 }  // namespace
 
 bool is_dotenv_name(std::string_view name) {
@@ -115,17 +70,20 @@ std::string without_logins(std::string_view text) {
   return clean += text;
 }
 
-std::string without_credentials(std::string_view text) {
-  std::string clean;
-  for (const std::string_view line : split(text, "\n")) {
-    const std::size_t section = section_size(line);
-    clean += without_logins(line.substr(0, section));
-    const std::string_view setting = line.substr(section);
-    if (!sets_token(setting)) clean += without_inner_tokens(without_logins(setting));
-    clean += '\n';
-  }
-  clean.pop_back();
-  return clean;
+bool names_token(std::string_view key) {
+  const std::string name = to_lower(key.substr(0, key.find_last_not_of(" \t\"'") + 1));
+  return !name.ends_with(":registry") &&
+         (name.ends_with(".key") || mentions(name, {"token", "password", "secret", "_auth", "npmauth",
+                                                    "extraheader", "apikey", "api_key"}));
+}
+
+// A prefix alone would take in names such as `ops_infrastructure`.
+bool starts_with_token(std::string_view text) {
+  const auto is_in_token = [](char c) { return is_letter(c) || is_digit(c) || contains("._-+", {&c, 1}); };
+  const std::string_view word(text.begin(), std::find_if_not(text.begin(), text.end(), is_in_token));
+  const auto looks_random = [](char c) { return is_digit(c) || c != to_lower(c); };
+  return word.size() >= shortest_token && has_token_prefix(word) &&
+         std::any_of(word.begin(), word.end(), looks_random);
 }
 
 bool looks_like_token(std::string_view variable, std::string_view value) {

@@ -17,9 +17,11 @@ bool may_hold_credentials(std::string_view name);
 
 // Without the `USER:PASSWORD@` of any http or https URL.
 std::string without_logins(std::string_view text);
-// A file of `key = value` or `key: value` lines, without those logins and without its tokens.
-std::string without_credentials(std::string_view text);
 
+// Whether a setting with this key holds a token.
+bool names_token(std::string_view key);
+// Whether it begins with a token of a well-known kind.
+bool starts_with_token(std::string_view text);
 bool looks_like_token(std::string_view variable, std::string_view value);
 
 }  // namespace keyweir

@@ -29,6 +29,43 @@ std::string git_quoted(std::string_view text) {
   return quoted + '"';
 }
 
+// Those that hold in `folder`, or those of one file. git names a repository's files from its `top`.
+std::vector<GitSetting> list_settings(const Path& git, const Path& folder, const Path& top,
+                                      const std::optional<Path>& file) {
+  Subprocess listing{.arguments = {git, "config", "--list", "-z", "--show-scope", "--show-origin"},
+                     .folder = folder,
+                     .environment = {"LC_ALL=C"},
+                     .max_output_bytes = max_file_bytes};
+  if (file) listing.arguments.insert(listing.arguments.end(), {"--no-includes", "--file", *file});
+  const auto outcome = or_throw(run_subprocess(listing, SteadyClock::now() + std::chrono::seconds(30)));
+  // Less comes from macOS's stub, where there is no git. A worktree whose repository is gone has no settings.
+  constexpr int fatal_status = 128;
+  if (outcome.status >= fatal_status && !contains(outcome.diagnostics.reveal(), "not a git repository")) {
+    throw UserError(
+        fmt::format("git cannot read its settings in {}, so its hooks cannot be protected; `git config "
+                    "--list{}` says why",
+                    printable(file.value_or(folder).native()), file ? " --file FILE" : ""));
+  }
+  std::vector<GitSetting> settings;
+  const auto fields = split(outcome.output.reveal(), std::string_view("\0", 1));
+  for (std::size_t i = 0; i + 2 < fields.size(); i += 3) {
+    const std::string_view origin = fields[i + 1];
+    const std::string_view entry = fields[i + 2];
+    const std::size_t end = entry.find('\n');
+    if (end == std::string_view::npos) continue;
+    settings.push_back({std::string(fields[i]), top / origin.substr(origin.find(':') + 1),
+                        std::string(entry.substr(0, end)), std::string(entry.substr(end + 1))});
+  }
+  return settings;
+}
+
+void note_reference(const GitSetting& setting, GitReferences& references) {
+  if (setting.value.empty()) return;
+  if (setting.key.starts_with("include") && setting.key.ends_with(".path"))
+    references.includes.push_back(expand_path(setting.value, setting.file.parent_path()));
+  if (setting.key == "core.hookspath") references.hook_paths.push_back(setting.value);
+}
+
 }  // namespace
 
 std::optional<GitRemote> GitRemote::parse(std::string_view url) {
@@ -57,42 +94,30 @@ std::optional<GitRemote> GitRemote::parse(std::string_view url) {
   return remote;
 }
 
+GitReferences GitReferences::in_file(const std::optional<Path>& git, const Path& file) {
+  GitReferences references;
+  const std::string text = to_lower(text_of_plain_file(file));
+  if (!git || (!contains(text, "hookspath") && !contains(text, "[include"))) return references;
+  for (const GitSetting& setting : list_settings(*git, "/", "/", file)) note_reference(setting, references);
+  return references;
+}
+
 GitSettings::GitSettings(const std::optional<Path>& git, const Path& folder) : top_(folder) {
   if (!git) return;
   while (top_.has_relative_path() && type_of(top_ / ".git") == std::filesystem::file_type::not_found)
     top_ = top_.parent_path();
-  const Subprocess listing{.arguments = {*git, "config", "--list", "-z", "--show-scope", "--show-origin"},
-                           .folder = folder,
-                           .environment = {"LC_ALL=C"},
-                           .max_output_bytes = max_file_bytes};
-  const auto outcome = or_throw(run_subprocess(listing, SteadyClock::now() + std::chrono::seconds(30)));
-  // Other failures, such as a worktree whose repository is gone, leave nothing for git to obey.
-  if (outcome.status != 0 && contains(outcome.diagnostics.reveal(), "bad config")) {
-    throw UserError(
-        fmt::format("git cannot read its settings in {}, so its hooks cannot be protected; `git config "
-                    "--list` there says why",
-                    printable(folder.native())));
-  }
-  const auto fields = split(outcome.output.reveal(), std::string_view("\0", 1));
-  for (std::size_t i = 0; i + 2 < fields.size(); i += 3) {
-    const std::string_view origin = fields[i + 1];
-    const std::string_view entry = fields[i + 2];
-    const std::size_t end = entry.find('\n');
-    if (end == std::string_view::npos) continue;
-    settings_.push_back({fields[i] == "global", top_ / origin.substr(origin.find(':') + 1),
-                         std::string(entry.substr(0, end)), std::string(entry.substr(end + 1))});
-  }
+  settings_ = list_settings(*git, folder, top_, std::nullopt);
 }
 
-const GitSettings::Setting* GitSettings::last(std::string_view key) const {
+const GitSetting* GitSettings::last(std::string_view key) const {
   const auto found = std::find_if(settings_.rbegin(), settings_.rend(),
-                                  [&](const Setting& each) { return each.key == key; });
+                                  [&](const GitSetting& each) { return each.key == key; });
   return found == settings_.rend() ? nullptr : &*found;
 }
 
 std::vector<GitRemote> GitSettings::remotes() const {
   std::vector<GitRemote> remotes;
-  for (const Setting& setting : settings_) {
+  for (const GitSetting& setting : settings_) {
     if (!setting.key.starts_with("remote.") ||
         !(setting.key.ends_with(".url") || setting.key.ends_with(".pushurl")))
       continue;
@@ -102,22 +127,12 @@ std::vector<GitRemote> GitSettings::remotes() const {
   return remotes;
 }
 
-std::vector<Path> GitSettings::included_files() const {
-  std::vector<Path> files;
-  for (const Setting& setting : settings_) {
-    if (!setting.value.empty() && setting.key.starts_with("include") && setting.key.ends_with(".path"))
-      files.push_back(expand_path(setting.value, setting.file.parent_path()));
+GitReferences GitSettings::common_references() const {
+  GitReferences references;
+  for (const GitSetting& setting : settings_) {
+    if (setting.scope != "local" && setting.scope != "worktree") note_reference(setting, references);
   }
-  return files;
-}
-
-std::vector<Path> GitSettings::hook_folders() const {
-  std::vector<Path> folders;
-  for (const Setting& setting : settings_) {
-    if (!setting.value.empty() && setting.key == "core.hookspath")
-      folders.push_back(expand_path(setting.value, top_));
-  }
-  return folders;
+  return references;
 }
 
 std::map<std::string, std::string> GitSettings::home_files(const std::vector<Mount>& mounts) const {
@@ -128,7 +143,7 @@ std::map<std::string, std::string> GitSettings::home_files(const std::vector<Mou
       "[filter \"keyweir\"]\n\tclean = test -w %f && cat || git cat-file blob :%f\n";
   for (const std::string_view key : {"user.name", "user.email", "init.defaultbranch", "pull.rebase"}) {
     const std::size_t dot = key.find('.');
-    if (const Setting* setting = last(key))
+    if (const GitSetting* setting = last(key))
       text += fmt::format("[{}]\n\t{} = {}\n", key.substr(0, dot), key.substr(dot + 1),
                           git_quoted(setting->value));
   }
@@ -149,10 +164,10 @@ std::map<std::string, std::string> GitSettings::home_files(const std::vector<Mou
   std::map<std::string, std::string> files{{".gitconfig", text}};
 
   // A repository's own settings, or any that a box can write, could name any of the user's files.
-  const Setting* ignore = last("core.excludesfile");
+  const GitSetting* ignore = last("core.excludesfile");
   const Path home = user_home();
-  const Path list =
-      ignore != nullptr && ignore->is_global ? expand_path(ignore->value, "/") : home / ".config/git/ignore";
+  const Path list = ignore != nullptr && ignore->scope == "global" ? expand_path(ignore->value, "/")
+                                                                   : home / ".config/git/ignore";
   const Layout writable = Layout::writable_part(mounts);
   const bool is_users_own =
       !home.empty() && !writable.is_writable(home) && !writable.can_influence(resolve_links(list));
@@ -175,6 +190,10 @@ std::map<std::string, std::string> GitSettings::home_files(const std::vector<Mou
   }
   files[".config/git/ignore"] = ignored + "\n";
   return files;
+}
+
+bool has_worktree_config(const Path& git_folder) {
+  return contains(to_lower(text_of_plain_file(git_folder / "config")), "worktreeconfig");
 }
 
 std::optional<Path> linked_git_folder(const Path& git_file) {

@@ -18,32 +18,44 @@ struct GitRemote {
   static std::optional<GitRemote> parse(std::string_view url);
 };
 
+struct GitSetting {
+  std::string scope;  // such as `global` or `local`
+  Path file;
+  std::string key;
+  std::string value;
+};
+
+// The settings that send git to other files.
+struct GitReferences {
+  std::vector<Path> includes;           // under any condition
+  std::vector<std::string> hook_paths;  // each `core.hooksPath`, which may be relative to a work tree
+
+  // Of one file alone, whoever owns it. Empty without git. Throws UserError if git cannot read it.
+  static GitReferences in_file(const std::optional<Path>& git, const Path& file);
+};
+
 // git's settings in one folder, as the host's own git reads them. Empty without git.
 // Throws UserError if git cannot read them all.
 class GitSettings {
  public:
   GitSettings(const std::optional<Path>& git, const Path& folder);
 
-  std::vector<GitRemote> remotes() const;  // `origin` first
-  std::vector<Path> included_files() const;
-  std::vector<Path> hook_folders() const;  // by `core.hooksPath`
+  std::vector<GitRemote> remotes() const;   // `origin` first
+  GitReferences common_references() const;  // those that hold in every repository
+  const Path& top() const { return top_; }  // the nearest folder that has a `.git`, or else the root
   // For the private home, by path: the user's identity, and what git needs to work through the proxy
   // and beside these mounts.
   std::map<std::string, std::string> home_files(const std::vector<Mount>& mounts) const;
 
  private:
-  struct Setting {
-    bool is_global;
-    Path file;
-    std::string key;
-    std::string value;
-  };
-  const Setting* last(std::string_view key) const;
+  const GitSetting* last(std::string_view key) const;
 
   Path top_;
-  std::vector<Setting> settings_;
+  std::vector<GitSetting> settings_;
 };
 
+// Whether each work tree of the repository in this folder may have a `config.worktree`.
+bool has_worktree_config(const Path& git_folder);
 // The folder that a `.git` file names.
 std::optional<Path> linked_git_folder(const Path& git_file);
 // The repository's folder, if the workspace is a worktree or submodule that the repository knows as such.

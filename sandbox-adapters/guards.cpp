@@ -2,9 +2,12 @@
 
 #include <sys/stat.h>
 
+#include <set>
+
 #include "base/crypto.hpp"
 #include "base/text.hpp"
 #include "sandbox-adapters/credentials.hpp"
+#include "sandbox-adapters/stripping.hpp"
 
 namespace keyweir {
 namespace {
@@ -116,7 +119,7 @@ bool Guards::visit(const WalkEntry& entry, const Path& root) {
     guard_repository(entry.path);
     return false;
   }
-  if (const auto repository = bare_repository_at(entry)) guard_git_folder(*repository);
+  if (const auto repository = bare_repository_at(entry)) guard_git_folder(*repository, *repository);
   if (is_obeyed(entry.name)) layout_.protect(entry.path);
   if (may_hold_credentials(entry.name)) strip_credentials(entry.path);
   return entry.type == WalkEntry::Type::folder && !holds_packages(entry.name) &&
@@ -124,32 +127,30 @@ bool Guards::visit(const WalkEntry& entry, const Path& root) {
 }
 
 void Guards::guard_repository(const Path& dot_git) {
-  if (is_git_folder(dot_git)) return guard_git_folder(dot_git);
+  if (is_git_folder(dot_git)) return guard_git_folder(dot_git, dot_git.parent_path());
   layout_.protect(dot_git);
   const auto linked = linked_git_folder(dot_git);
   if (!linked) return;
-  if (is_git_folder(*linked)) return guard_git_folder(*linked);
+  if (is_git_folder(*linked)) return guard_git_folder(*linked, dot_git.parent_path());
   layout_.protect(*linked);
 }
 
-void Guards::guard_git_folder(const Path& folder) {
+void Guards::guard_git_folder(const Path& folder, const Path& work_tree) {
   // `commondir` would send git to another folder for its config and hooks.
   layout_.protect_file(folder / "commondir");
-  const bool is_worktree = type_of(folder / "gitdir") != file_type::not_found;
-  if (is_worktree && resolve_links(folder).real.parent_path().filename() == "worktrees")
-    return layout_.protect(folder / "gitdir");
+  const Path parent = resolve_links(folder).real.parent_path();
+  const bool is_worktree =
+      type_of(folder / "gitdir") != file_type::not_found && parent.filename() == "worktrees";
+  const Path common = is_worktree ? parent.parent_path() : folder;
 
-  layout_.protect(folder / "hooks");
-  for (const Path& hook : entries_of(folder / "hooks")) {
-    if (type_of(hook) == file_type::symlink) layout_.protect(hook);
+  std::vector<Path> configs{common / "config"};
+  if (has_worktree_config(common)) configs.push_back(folder / "config.worktree");
+  guard_hooks(common / "hooks");
+  for (const auto& paths : {common_hook_paths_, guard_git_configs(configs)}) {
+    for (const std::string& path : paths) guard_hooks(expand_path(path, work_tree));
   }
-  std::string config = to_lower(guard_git_config(folder / "config"));
-  const bool has_worktree_config = contains(config, "worktreeconfig");
-  if (has_worktree_config) config += to_lower(guard_git_config(folder / "config.worktree"));
-  if (contains(config, "hookspath") || contains(config, "[include"))
-    guard_git_settings(
-        GitSettings(options_.git, folder.filename() == ".git" ? folder.parent_path() : folder));
 
+  if (is_worktree) layout_.protect(folder / "gitdir");
   for (const Path& worktree : entries_of(folder / "worktrees")) {
     // In the box the others seem to be gone, and git would prune them.
     const auto back =
@@ -157,43 +158,65 @@ void Guards::guard_git_folder(const Path& folder) {
     if (!back || !layout_.is_visible(resolve_links(worktree / trim(*back)).real)) layout_.protect(worktree);
     layout_.protect_file(worktree / "commondir");
     layout_.protect(worktree / "gitdir");
-    if (has_worktree_config) guard_git_config(worktree / "config.worktree");
+    if (configs.size() > 1) guard_git_configs({worktree / "config.worktree"});
     guard_submodules(worktree / "modules");
   }
   guard_submodules(folder / "modules");
 }
 
 void Guards::guard_git_settings(const GitSettings& settings) {
-  for (const Path& file : settings.included_files()) guard_git_config(file);
-  for (const Path& folder : settings.hook_folders()) layout_.protect(folder);
+  const GitReferences common = settings.common_references();
+  common_hook_paths_ = guard_git_configs(common.includes);
+  common_hook_paths_.insert(common_hook_paths_.end(), common.hook_paths.begin(), common.hook_paths.end());
+  for (const std::string& path : common_hook_paths_) guard_hooks(expand_path(path, "/"));
+  if (settings.top() != "/") guard_repository(settings.top() / ".git");
 }
 
-std::string Guards::guard_git_config(const Path& file) {
-  layout_.protect_file(file);
-  return strip_credentials(file);
+std::vector<std::string> Guards::guard_git_configs(std::vector<Path> files) {
+  std::vector<std::string> hook_paths;
+  std::set<Path> seen;
+  while (!files.empty()) {
+    // A link's includes start at its own folder.
+    const Path file = resolve_links(files.back().parent_path()).real / files.back().filename();
+    layout_.protect_file(files.back());
+    files.pop_back();
+    if (!seen.insert(file).second) continue;
+    const auto [known, is_new] = references_.try_emplace(file);
+    if (is_new) {
+      strip_credentials(file);
+      known->second = GitReferences::in_file(options_.git, file);
+    }
+    const GitReferences& references = known->second;
+    files.insert(files.end(), references.includes.begin(), references.includes.end());
+    hook_paths.insert(hook_paths.end(), references.hook_paths.begin(), references.hook_paths.end());
+  }
+  return hook_paths;
+}
+
+void Guards::guard_hooks(const Path& folder) {
+  layout_.protect(folder);
+  for (const Path& hook : entries_of(folder)) {
+    if (type_of(hook) == file_type::symlink) layout_.protect(hook);
+  }
 }
 
 void Guards::guard_submodules(const Path& folder) {
   if (type_of(folder) != file_type::directory) return;
-  if (is_git_folder(folder) && folder.filename() != "modules") return guard_git_folder(folder);
+  if (is_git_folder(folder) && folder.filename() != "modules") return guard_git_folder(folder, folder);
   for (const Path& entry : entries_of(folder)) guard_submodules(entry);
 }
 
-std::string Guards::strip_credentials(const Path& file) {
+void Guards::strip_credentials(const Path& file) {
   const Path real = resolve_links(file).real;
-  if (type_of(real) != file_type::regular || !layout_.is_visible(real)) return {};
+  if (type_of(real) != file_type::regular || !layout_.is_visible(real)) return;
   const auto text = read_file(real);
-  std::string clean = text ? without_credentials(*text) : std::string();
-  if (text && clean == *text) return clean;
-  if (!text || options_.copies.empty()) {
-    layout_.hide(real);
-    return clean;
-  }
+  const std::string clean = text ? without_credentials(*text) : std::string();
+  if (text && clean == *text) return;
+  if (!text || options_.copies.empty()) return layout_.hide(real);
   const Path copy = options_.copies / to_hex(sha256(clean)).substr(0, 32);
   or_throw(make_private_folder(options_.copies));
   if (type_of(copy) == file_type::not_found) or_throw(write_atomically(copy, clean, world_readable));
   layout_.substitute(real, copy);
-  return clean;
 }
 
 void Guards::guard_system() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,12 +22,14 @@ class Guards {
   };
   Guards(Layout& layout, Options options);
 
+  // The user's settings, and the repository that they were read in. It comes before any other repository.
+  void guard_git_settings(const GitSettings& settings);
   // Also keeps the box from creating such files at the top.
   void guard_workspace(const Path& workspace);
   void guard_granted(const Path& path);
   void guard_programs(const Path& folder);  // its top only
-  void guard_git_folder(const Path& folder);
-  void guard_git_settings(const GitSettings& settings);
+  // A relative `core.hooksPath` starts at `work_tree`, which for a bare repository is the folder itself.
+  void guard_git_folder(const Path& folder, const Path& work_tree);
   // What root could read in /etc, and the sockets of the user's agents.
   void guard_system();
 
@@ -35,13 +38,16 @@ class Guards {
   bool must_hide(const WalkEntry& entry) const;
   void guard_repository(const Path& dot_git);
   void guard_submodules(const Path& folder);
-  // These two return the file's text.
-  std::string guard_git_config(const Path& file);
-  std::string strip_credentials(const Path& file);
+  // With all that they include. Returns each `core.hooksPath` in them.
+  std::vector<std::string> guard_git_configs(std::vector<Path> files);
+  void guard_hooks(const Path& folder);
+  void strip_credentials(const Path& file);
 
   Layout& layout_;
   Options options_;
   std::vector<HidePattern> patterns_;
+  std::vector<std::string> common_hook_paths_;
+  std::map<Path, GitReferences> references_;  // so that git is asked once about each file
 };
 
 // The repositories and settings in the workspace that the host would obey, and that the box could write:

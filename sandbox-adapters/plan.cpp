@@ -213,16 +213,16 @@ BoxSpec plan_box(const BoxWishes& wishes, const Adapter::Traits& traits) {
 
   Guards guards(layout, {wishes.hide, granted, traits.mounts ? own_folder / "copies" : Path(), git});
   guards.guard_system();
+  const GitSettings git_settings(git, spec.workspace.value_or("/"));
+  guards.guard_git_settings(git_settings);
   for (const Path& folder : programs) guards.guard_programs(folder);
   for (const Wanted& grant : grants) {
     const Path& path = grant.path.real;
-    path == repository ? guards.guard_git_folder(path) : guards.guard_granted(path);
+    path == repository ? guards.guard_git_folder(path, path) : guards.guard_granted(path);
     if (!layout.is_visible(path))
       log_line(fmt::format("keyweir: {}: {} stays hidden, as it holds credentials", grant.what, shown(path)));
   }
   if (spec.workspace) guards.guard_workspace(*spec.workspace);
-  const GitSettings git_settings(git, spec.workspace.value_or("/"));
-  guards.guard_git_settings(git_settings);
   add_private_home(spec, layout, masked, traits);
 
   RegistrySettings registries = RegistrySettings::read();

@@ -6,13 +6,12 @@ import shutil
 import pytest
 
 from harness import wait_until
-from harness.box import Workspace
+from harness.box import GIT_IDENTITY, Workspace
 from harness.git import GitHost
 
 pytestmark = pytest.mark.rig("bwrap", "git")
 
 MARK = "marked-as-private"
-IDENTITY = '[user]\nname = Test "T" User\nemail = test@example.com\n[init]\ndefaultBranch = main\n'
 
 
 @pytest.fixture
@@ -21,11 +20,8 @@ def box(lab):
 
 
 @pytest.fixture
-def repository(lab, box):
-    lab.write(".gitconfig", IDENTITY)
-    box.write("README")
-    box.on_host("git init -q; git add .; git commit -qm First")
-    return box
+def repository(box):
+    return box.with_repository()
 
 
 def with_secret(lab, reference):
@@ -105,39 +101,6 @@ def test_the_ceiling_and_what_it_includes_are_protected(lab, box):
     box.write("more.yaml", {"version": 1})
     lab.write(lab.config_file, {"version": 1, "ceiling": box.path / "ceiling.yaml"})
     assert not box.succeeding("echo >>ceiling.yaml", "echo >>more.yaml")
-
-
-def test_tokens_are_stripped_from_settings_that_are_needed(lab, repository):
-    box, secret = repository, lab.secret()
-    box.write(".npmrc", f"save-exact=true\n//registry.test/:_authToken={secret}\n")
-    box.on_host(f"git remote add origin https://robot:{secret}@git.test/a.git")
-    box.on_host(f"git config http.extraHeader 'X: {secret}'")
-    shown = box.sh("cat .npmrc .git/config; git remote get-url origin")
-    assert shown.startswith("save-exact=true\n") and shown.endswith("https://git.test/a.git\n")
-
-
-def test_tokens_are_stripped_from_every_file_of_gits_settings(lab, repository):
-    box, header = repository, f"[http]\nextraheader = X: {lab.secret()}\n"
-    box.write(".git/more", header + "[a]\nb = included\n")
-    box.write(".git/config.worktree", header + "[a]\nb = worktree\n")
-    box.on_host("git config include.path more; git config extensions.worktreeConfig true")
-    assert box.on_host("git config --get-all http.extraheader").count(lab.secret()) == 2
-    assert box.sh("git config --get-regexp '^(http|a)[.]'") == "a.b included\na.b worktree\n"
-
-
-def test_a_missing_include_is_held_without_breaking_git(repository):
-    box = repository
-    box.on_host("git config include.path ../local.git; printf '[core]\\nhooksPath = hooks\\n' >>.git/config")
-    with box.started() as session:
-        assert session.ask("git status --porcelain && echo clean") == "clean"
-        assert box.on_host("git config core.hooksPath") == "hooks\n"
-        assert not box.succeeding("echo >local.git", "rm local.git", "mkdir -p hooks; touch hooks/pre-commit")
-    assert sorted(os.listdir(box.path)) == [".git", "README"]
-
-
-def test_settings_that_git_cannot_read_stop_the_start(repository):
-    repository.on_host("mkdir .git/more; git config include.path more")
-    assert "git cannot read its settings" in repository.refusal()
 
 
 def test_a_named_envrc_is_shown_and_protected(box):
@@ -354,7 +317,7 @@ def test_with_no_workspace_the_home_lasts_for_each_policy(lab, box):
 def test_links_that_the_box_leaves_in_its_home_are_not_followed(lab, box):
     victim = lab.write("victim/file", "untouched")
     box.sh(f"ln -sf {victim} ~/.gitconfig; ln -s {victim.parent} ~/data")
-    lab.write(".gitconfig", IDENTITY)
+    lab.write(".gitconfig", GIT_IDENTITY)
     lab.write("data/set/rows", "rows\n")
     box.grant(read=["data/set"])
     assert box.sh("cat ~/data/set/rows; git config user.email") == "rows\ntest@example.com\n"

@@ -19,6 +19,7 @@ from .lab import Lab
 from .waiting import DEADLINE
 
 NOBODY = 65534
+GIT_IDENTITY = '[user]\nname = Test "T" User\nemail = test@example.com\n[init]\ndefaultBranch = main\n'
 
 
 class Workspace:
@@ -38,6 +39,13 @@ class Workspace:
 
     def write(self, name: str, content: Any = "", mode: int = 0o644) -> Path:
         return self.lab.write(self.path / name, content, mode)
+
+    def with_repository(self) -> "Workspace":
+        """Makes it a git repository with one commit."""
+        self.lab.write(".gitconfig", GIT_IDENTITY)
+        self.write("README")
+        self.on_host("git init -q; git add .; git commit -qm First")
+        return self
 
     def grant(self, **box: Any) -> None:
         """A policy of nothing but this `box:`."""

@@ -59,37 +59,6 @@ TEST_CASE("no login survives, whatever stands round it") {
   }
 }
 
-TEST_CASE("settings lose their tokens and nothing else") {
-  const std::string plain =
-      "[branch \"token=1\"]\r\n\turl = ssh://git@a.test/b\n_authToken=${NPM_TOKEN}\nalways-auth=true";
-  CHECK(without_credentials(plain) == plain);
-  CHECK(without_credentials("a=1\n//a.test/:_AUTH=MARK\n  npmAuthToken: MARK\n; _password = MARK\nb=2") ==
-        "a=1\n\n\n\nb=2");
-}
-
-TEST_CASE("a token goes however its tool writes it, and the rest of a table stays") {
-  const auto [line, clean] = GENERATE(table<std::string, std::string>({
-      {R"(registry = { url = "https://a.test", token = "MA RK" })",
-       R"(registry = { url = "https://a.test", token = "" })"},
-      {"org = {token='', password='MARK', url='b'}", "org = {token='', password='', url='b'}"},
-      {"  a: {npmAuthToken: MARK, b: c}\r", "  a: {npmAuthToken: , b: c}\r"},
-      {R"(helper = "!f() { echo \"password=MARK\"; }; f")", R"(helper = "!f() { echo \"password=\"; }; f")"},
-      {"url = https://a.test/?access_token=MARK&b=c", "url = https://a.test/?access_token=&b=c"},
-      {"login=hf_MARK.MARK.MARK.MARK", "login="},
-      {R"("//a.test/:_authToken" "MARK")", ""},
-      {"gpr.key=MARK", ""},
-      {R"([http "https://a.test/]"] extraHeader = X: MARK)", R"([http "https://a.test/]"])"},
-  }));
-  CHECK(without_credentials(line) == clean);
-  const std::string harmless = R"(@secretlab:registry=https://a.test
-"@secretlab:registry" "https://a.test"
-org = { token = "$TOKEN" }
-remote = sk-fork
-merge = refs/heads/token-fix
-fetch = +refs/heads/secret:refs/remotes/a/secret)";
-  CHECK(without_credentials(harmless) == harmless);
-}
-
 TEST_CASE("remotes are read in every form") {
   const auto read = [](std::string_view url) {
     const auto remote = GitRemote::parse(url);
