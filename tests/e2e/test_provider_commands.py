@@ -10,7 +10,7 @@ import subprocess
 import urllib.parse
 
 import pytest
-from harness import DEADLINE, in_background, program
+from harness import DEADLINE, in_background, program, reserved_port
 from harness.stores import StandInStore, Terminal, running
 
 
@@ -214,12 +214,17 @@ class TokenService:
 
 
 @pytest.fixture
-def service(lab, keychain):
+def callback_port():
+    with reserved_port() as port:
+        yield port
+
+
+@pytest.fixture
+def service(lab, keychain, callback_port):
     """The token service of the profile ./plan.yaml."""
     made = TokenService(lab, host="auth.test")
     made.api = lab.origin()
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        back = f"http://localhost:{free.getsockname()[1]}/callback"
+    back = f"http://localhost:{callback_port}/callback"
     login = {"authorize_url": made.server.url("/authorize"), "token_url": made.server.url("/token")}
     login.update(client_id="made-up", scopes=["chat", "offline"], redirect_uri=back)
     lab.write("plan.yaml", {"version": 1, "hosts": [made.api.authority], "login": login})
@@ -264,6 +269,13 @@ def test_a_failed_log_in_changes_nothing(lab, keychain, service, pasted, cause):
 def test_a_locked_keychain_is_found_before_the_log_in(lab, keychain, service):
     keychain.lock()
     assert lab.keyweir("provider", "add", "./plan.yaml", status=2).stdout == ""
+
+
+def test_a_busy_port_is_found_before_the_log_in(lab, service, callback_port):
+    with socket.create_server(("127.0.0.1", callback_port)):
+        refused = lab.keyweir("provider", "add", "./plan.yaml", status=2)
+    assert f"127.0.0.1:{callback_port}" in refused.stderr and "close any other log-in" in refused.stderr
+    assert refused.stdout == ""
 
 
 def test_a_store_that_cannot_be_written_is_found_before_the_log_in(lab, service):

@@ -3,7 +3,6 @@
 import base64
 import json
 import secrets
-import socket
 import subprocess
 import time
 import urllib.error
@@ -13,7 +12,7 @@ from pathlib import Path
 import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
-from harness import DEADLINE, Authority, Lab, reply, wait_until
+from harness import DEADLINE, Authority, Lab, reply, reserved_port, wait_until
 from harness.stores import Served, provider_test, running
 
 needs_vault = pytest.mark.rig("vault")
@@ -21,9 +20,8 @@ POLICY = 'path "secret/data/apps/*" { capabilities = ["read"] }'
 
 
 class Vault:
-    def __init__(self):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.authority = f"127.0.0.1:{free.getsockname()[1]}"
+    def __init__(self, port):
+        self.authority = f"127.0.0.1:{port}"
         self.address = f"http://{self.authority}"
         self.root = f"madeup-{secrets.token_hex(8)}"
 
@@ -56,8 +54,8 @@ class Vault:
 
 @pytest.fixture(scope="module")
 def vault():
-    made = Vault()
-    with Lab() as home:
+    with reserved_port() as port, Lab() as home:
+        made = Vault(port)
         home.env.update(VAULT_DEV_ROOT_TOKEN_ID=made.root, VAULT_DEV_LISTEN_ADDRESS=made.authority)
         with running(home, "vault", "server", "-dev", "-dev-no-store-token", stdout=subprocess.DEVNULL):
             wait_until(lambda: made.call("secret/config"), "Vault")

@@ -6,12 +6,11 @@ An entry has `host`, `method`, `target`, `upgrade`, `overrides`, and the server'
 
 import contextlib
 import json
-import socket
 import sys
 from pathlib import Path
 from typing import Iterator
 
-from harness import Lab, Wire, trusted_authority, wait_until
+from harness import Lab, Wire, reserved_port, trusted_authority, wait_until
 from harness.home import Argument
 from harness.stores import running
 
@@ -80,20 +79,22 @@ class RealOrigin:
         return [each for each in self._entries() if each["status"] != "200"]
 
 
-@contextlib.contextmanager
-def real_origin(lab: Lab, kind: str) -> Iterator[RealOrigin]:
+def _command(lab: Lab, kind: str, port: int, log: Path) -> list[Argument]:
     issued = trusted_authority().issue(NARROW, WIDE)
-    identity, log = lab.write("origin.pem", issued.certificate + issued.key), lab.write("seen.jsonl", "")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    identity = lab.write("origin.pem", issued.certificate + issued.key)
+    if kind == "nginx":
+        return _nginx(lab, port, identity, log)
     scripts: dict[str, list[Argument]] = {
         "node": ["node", HERE / "origin.mjs"],
         "python": [sys.executable, "-BI", HERE / "origin.py"],
     }
-    command = (
-        _nginx(lab, port, identity, log) if kind == "nginx" else [*scripts[kind], str(port), identity, log]
-    )
-    with running(lab, *command) as process:
+    return [*scripts[kind], str(port), identity, log]
+
+
+@contextlib.contextmanager
+def real_origin(lab: Lab, kind: str) -> Iterator[RealOrigin]:
+    log = lab.write("seen.jsonl", "")
+    with reserved_port() as port, running(lab, *_command(lab, kind, port, log)) as process:
         origin = RealOrigin(log, port)
         wait_until(lambda: origin.is_listening() or process.poll() is not None, f"{kind} to listen")
         yield origin

@@ -15,6 +15,7 @@ from .lab import Lab
 from .message import Headers, Request, Response
 from .origin import LOOPBACK, Origin, Server, echo, echo_bytes, hang, reply
 from .parent import ParentProxy
+from .ports import reserved_port
 from .proxy import Proxy
 from .waiting import DEADLINE, in_background, once_still, wait_until
 from .wire import Aborted, Wire
@@ -46,6 +47,7 @@ __all__ = [
     "program",
     "read_response",
     "reply",
+    "reserved_port",
     "trusted_authority",
     "wait_until",
 ]
