@@ -5,6 +5,7 @@
 #include "base/subprocess.hpp"
 #include "base/text.hpp"
 #include "sandbox-adapters/engines.hpp"
+#include "sandbox-adapters/programs.hpp"
 #include "sandbox-adapters/relay.hpp"
 #include "sandbox-adapters/relayed_box.hpp"
 

@@ -8,7 +8,7 @@
 #include "sandbox-adapters/git.hpp"
 #include "sandbox-adapters/guards.hpp"
 #include "sandbox-adapters/private_home.hpp"
-#include "sandbox-adapters/process.hpp"
+#include "sandbox-adapters/programs.hpp"
 #include "sandbox-adapters/registries.hpp"
 #include "sandbox-adapters/toolchains.hpp"
 

@@ -8,7 +8,6 @@
 #include <csignal>
 
 #include "base/text.hpp"
-#include "sandbox-adapters/layout.hpp"
 #include "sandbox-adapters/relay.hpp"
 #include "sandbox-adapters/streams.hpp"
 
@@ -119,21 +118,6 @@ void BoxProcess::suspend() {
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   state_->streams.take_terminal();
   deliver(SIGCONT);
-}
-
-std::optional<Path> find_program(std::string_view name, const BoxSpec& spec) {
-  return find_program(name, Layout(spec));
-}
-
-std::optional<Path> find_program(std::string_view name, const Layout& layout) {
-  for (const Path& folder : program_folders()) {
-    const Path program = folder / name;
-    if (::access(program.c_str(), X_OK) != 0) continue;
-    const Resolved resolved = resolve_links(program);
-    if (type_of(resolved.real) == std::filesystem::file_type::regular && !layout.can_influence(resolved))
-      return program;
-  }
-  return std::nullopt;
 }
 
 Variables host_environment() {

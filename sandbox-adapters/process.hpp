@@ -10,8 +10,6 @@
 
 namespace keyweir {
 
-class Layout;
-
 // An isolator's program, which stands for the box: it is given the box's streams and signals, and its exit
 // status is the box's. It runs in a session of its own, and never holds our terminal or a file of ours:
 // `wait` copies between those and a pseudo-terminal or pipes.
@@ -44,9 +42,6 @@ class BoxProcess : public Box {
   std::unique_ptr<State> state_;
 };
 
-// On PATH, but never in a folder that this box can write. Absent if there is none.
-std::optional<Path> find_program(std::string_view name, const BoxSpec& spec = {});
-std::optional<Path> find_program(std::string_view name, const Layout& layout);
 // Our own, for an isolator's client that needs it.
 Variables host_environment();
 

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "sandbox-adapters/layout.hpp"
 #include "sandbox-adapters/native.hpp"
+#include "sandbox-adapters/programs.hpp"
 #include "sandbox-adapters/relayed_box.hpp"
 
 namespace keyweir {

@@ -4,6 +4,7 @@
 #include "sandbox-adapters/engines.hpp"
 #include "sandbox-adapters/layout.hpp"
 #include "sandbox-adapters/native.hpp"
+#include "sandbox-adapters/programs.hpp"
 #include "sandbox-adapters/relay.hpp"
 #include "sandbox-adapters/relayed_box.hpp"
 

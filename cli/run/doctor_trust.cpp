@@ -6,7 +6,7 @@
 
 #include "base/subprocess.hpp"
 #include "base/text.hpp"
-#include "sandbox-adapters/process.hpp"
+#include "sandbox-adapters/programs.hpp"
 
 namespace keyweir {
 namespace {

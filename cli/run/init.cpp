@@ -13,7 +13,7 @@
 #include "providers/provider.hpp"
 #include "proxy/upstream/network.hpp"
 #include "sandbox-adapters/git.hpp"
-#include "sandbox-adapters/process.hpp"
+#include "sandbox-adapters/programs.hpp"
 #include "sandbox-adapters/registries.hpp"
 
 namespace keyweir {

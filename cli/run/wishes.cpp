@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "providers/stores/store.hpp"
 #include "sandbox-adapters/layout.hpp"
-#include "sandbox-adapters/process.hpp"
+#include "sandbox-adapters/programs.hpp"
 
 namespace keyweir {
 namespace {

@@ -13,6 +13,7 @@
 #include "sandbox-adapters/layout.hpp"
 #include "sandbox-adapters/native.hpp"
 #include "sandbox-adapters/process.hpp"
+#include "sandbox-adapters/programs.hpp"
 #include "sandbox-adapters/relay.hpp"
 #include "sandbox-adapters/streams.hpp"
 
