@@ -52,9 +52,19 @@ bool is_credential_path(std::string_view path) {
   });
 }
 
+std::vector<Path> credential_paths_in(const Path& home) {
+  std::vector<Path> paths;
+  for (const char* folder : {"", "/.config", "/.local", "/.cache"}) {
+    for (const std::string_view ending : credential_endings)
+      paths.emplace_back((home.native() + folder).append(ending));
+  }
+  return paths;
+}
+
 bool may_hold_credentials(std::string_view name) {
-  return is_among(name, WordList{".npmrc", "npmrc", ".yarnrc", ".yarnrc.yml", "pip.conf", "bunfig.toml",
-                                 "uv.toml", ".gitconfig", "gitconfig", "gradle.properties"});
+  return is_among(name,
+                  WordList{".npmrc", "npmrc", ".yarnrc", ".yarnrc.yml", "pip.conf", "bunfig.toml", "uv.toml",
+                           ".gitconfig", "gitconfig", ".gitmodules", ".lfsconfig", "gradle.properties"});
 }
 
 std::string without_logins(std::string_view text) {
@@ -71,10 +81,17 @@ std::string without_logins(std::string_view text) {
 }
 
 bool names_token(std::string_view key) {
-  const std::string name = to_lower(key.substr(0, key.find_last_not_of(" \t\"'") + 1));
-  return !name.ends_with(":registry") &&
-         (name.ends_with(".key") || mentions(name, {"token", "password", "secret", "_auth", "npmauth",
-                                                    "extraheader", "apikey", "api_key"}));
+  std::string name = to_lower(key.substr(0, key.find_last_not_of(" \t\"'") + 1));
+  if (name.ends_with(":registry") ||
+      (name.find('@') == name.find_first_not_of(" \t\"'") && !contains(name, ":")))
+    return false;  // a scope of packages
+  for (const std::string_view harmless : {"tokenize", "tokenise", "bypass"}) {
+    if (const std::size_t at = name.find(harmless); at != std::string::npos)
+      name.replace(at, harmless.size(), "-");
+  }
+  return name.ends_with(".key") || name.ends_with("pass") ||
+         mentions(name, {"token", "passw", "passphrase", "secret", "_auth", "npmauth", "extraheader",
+                         "apikey", "api_key", "inmemorykey"});
 }
 
 // A prefix alone would take in names such as `ops_infrastructure`.

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/files.hpp"
 
@@ -12,6 +13,8 @@ namespace keyweir {
 bool is_dotenv_name(std::string_view name);
 // Whether this is a well-known file or folder of credentials, by the last parts of its path.
 bool is_credential_path(std::string_view path);
+// Where a home folder may have them.
+std::vector<Path> credential_paths_in(const Path& home);
 // Whether this is a file of settings, such as .npmrc, that is needed but may hold a token.
 bool may_hold_credentials(std::string_view name);
 

@@ -51,24 +51,56 @@ std::optional<std::string_view> token_value(std::string_view setting) {
   return trim(setting.substr(value.data() + 1 - setting.data()));
 }
 
+// As a package such as `js-tokens` has.
+bool is_version_range(std::string_view value) {
+  const std::size_t sign = value.find_first_of("*^~<>");
+  return sign != std::string_view::npos && sign == value.find_first_not_of("\"'") &&
+         value.find_first_not_of("0123456789.*^~<>=|x \"'") == std::string_view::npos;
+}
+
+// Whether the value of a key that names a token can be one.
+bool may_be_token(std::string_view value) {
+  const bool is_registry = value.starts_with('{') && (contains(value, "url =") || contains(value, "url="));
+  return !contains(value, "${") && !is_registry && !is_version_range(value);
+}
+
+// What ends TOML's long string or list, if the value begins one and leaves it open.
+std::string_view awaited_end(std::string_view value) {
+  for (const std::string_view quotes : {R"(""")", "'''"}) {
+    if (value.starts_with(quotes) && !contains(value.substr(quotes.size()), quotes)) return quotes;
+  }
+  return value == "[" || (value.starts_with('[') && value.ends_with(',')) ? "]" : "";
+}
+
+bool is_open_quote(std::string_view value) {
+  return (value.starts_with('"') || value.starts_with('\'')) && value.rfind(value.front()) == 0;
+}
+
+bool is_table_line(std::string_view line) {
+  return contains(line, ": ") || contains(line, " = ") || trim(line).ends_with(':');
+}
+
 // How much of `rest`, which begins at the setting's line feed, still belongs to its value: TOML's long
-// string, or YAML's text on the lines below. Nothing if those lines are a table, whose name is no token's.
+// string or list, or YAML's text on the lines below. Nothing if those lines are a table, whose name is no
+// token's.
 std::optional<std::size_t> size_below(std::string_view setting, std::string_view value,
                                       std::string_view rest) {
-  for (const std::string_view quotes : {R"(""")", "'''"}) {
-    if (value.starts_with(quotes) && !contains(value.substr(quotes.size()), quotes))
-      return rest.size() - from_first_of(rest.substr(std::min(rest.find(quotes), rest.size())), "\n").size();
-  }
+  if (const std::string_view end = awaited_end(value); !end.empty())
+    return rest.size() - from_first_of(rest.substr(std::min(rest.find(end), rest.size())), "\n").size();
   bool may_be_table = value.empty() || value.starts_with('#');
-  if (!may_be_table && !value.starts_with('>') && !value.starts_with('|')) return 0;
+  if (!may_be_table && !value.starts_with('>') && !value.starts_with('|') && !is_open_quote(value)) return 0;
+  const bool skips_comments = !trim(setting).starts_with('#');
   std::size_t size = 0;
-  while (size < rest.size()) {
-    const std::string_view line = first_joined_line(rest.substr(size + 1));
-    if (!trim(line).empty() && indentation(line) <= indentation(setting)) break;
-    if (may_be_table && (contains(line, ": ") || contains(line, " = ") || trim(line).ends_with(':')))
-      return std::nullopt;
-    may_be_table = may_be_table && trim(line).empty();
-    size += 1 + line.size();
+  for (std::size_t end = 0; end < rest.size();) {
+    const std::string_view line = first_joined_line(rest.substr(end + 1));
+    end += 1 + line.size();
+    const bool is_comment = may_be_table && skips_comments && trim(line).starts_with('#');
+    const bool is_below = indentation(line) > indentation(setting);
+    if (trim(line).empty() || (is_comment && !is_below)) continue;
+    if (!is_below) break;
+    may_be_table = may_be_table && (is_comment || is_table_line(line));
+    if (may_be_table && !is_comment) return std::nullopt;
+    size = end;
   }
   return size;
 }
@@ -99,13 +131,31 @@ std::string without_inner_tokens(std::string_view setting) {
     const std::size_t after = sign + 1 + indentation(setting.substr(sign + 1));
     const std::string_view text =
         setting.substr(std::min(setting.find_first_not_of("\\\"'", after), setting.size()));
+    const bool is_comment_or_table = after > sign + 1 && setting.substr(after, 1).find_first_of("#{") == 0;
     const bool is_named = names_token(before.substr(before.find_last_of(" \t\n,{") + 1));
-    const bool is_token = is_named ? !text.starts_with('$') : starts_with_token(text);
-    const InnerValue value = is_token ? inner_value(setting, after) : InnerValue{after, after};
+    const bool is_token = is_named ? !is_comment_or_table && !text.starts_with('$') : starts_with_token(text);
+    InnerValue value = is_token ? inner_value(setting, after) : InnerValue{after, after};
+    if (is_version_range(setting.substr(value.start, value.end - value.start))) value.start = value.end;
     clean += setting.substr(0, value.start);
     setting.remove_prefix(value.end);
   }
   return clean += setting;
+}
+
+// Wherever a word begins, as in a header, a comment or the default of `${NAME:-default}`.
+std::string without_known_tokens(std::string_view setting) {
+  std::string clean;
+  while (!setting.empty()) {
+    const bool begins_word =
+        clean.empty() || contains(" \t\"'=:,", {&clean.back(), 1}) || clean.ends_with(":-");
+    if (begins_word && starts_with_token(setting)) {
+      setting.remove_prefix(inner_value(setting, 0).end);
+    } else {
+      clean += setting.front();
+      setting.remove_prefix(1);
+    }
+  }
+  return clean;
 }
 
 }  // namespace
@@ -117,13 +167,14 @@ std::string without_credentials(std::string_view text) {
     const std::string_view setting = line.substr(section_size(line));
     clean += without_logins(line.substr(0, line.size() - setting.size()));
     const auto value = token_value(setting);
-    const bool is_token = value && !contains(*value, "${");
-    const auto below = is_token ? size_below(setting, *value, text.substr(line.size())) : std::nullopt;
+    auto below =
+        value && may_be_token(*value) ? size_below(setting, *value, text.substr(line.size())) : std::nullopt;
+    if (!below && contains(setting, "PRIVATE KEY")) below = 0;
     const std::string_view whole = text.substr(0, line.size() + below.value_or(0));
     if (below) {
       clean.append(std::count(whole.begin(), whole.end(), '\n'), '\n');
     } else {
-      clean += without_inner_tokens(without_logins(setting));
+      clean += without_known_tokens(without_inner_tokens(without_logins(setting)));
     }
     text.remove_prefix(whole.size());
     if (text.empty()) return clean;

@@ -27,6 +27,30 @@ TEST_CASE("a token goes however its tool writes it, and the rest of a table stay
       {"login=hf_MARK.MARK.MARK.MARK", "login="},
       {R"("//a.test/:_authToken" "MARK")", ""},
       {"gpr.key=MARK", ""},
+      {R"(a = { password = "{MARK}", token = "#MARK" })", R"(a = { password = "", token = "" })"},
+      {"npmAuthToken:\n# old\n  MARK\n# kept", "\n\n\n# kept"},
+      {R"(clientSecret={"auth_uri":"https://a.test","value":"MARK"})", ""},
+      {R"(a="hf_MARK.MARK.MARK.MARK MARK")", R"(a="")"},
+      {"a=b,hf_MARK.MARK.MARK.MARK", "a=b,"},
+      {"storePassword=12.05.1990", ""},
+      {"keyPassword=739184*", ""},
+      {"tokenizationKey=MARK", ""},
+      {"npmAuthToken:\n  # MARK", "\n"},
+      {"smtpPass = MARK", ""},
+      {"signing.gnupg.passphrase=MARK", ""},
+      {"password=123456", ""},
+      {"bypassSecret=MARK", ""},
+      {"//tokenize.test/:_authToken=MARK", ""},
+      {"@a:_authToken=MARK", ""},
+      {R"(key="BEGIN MADE-UP PRIVATE KEY\nMARK")", ""},
+      {R"(a = !curl -H "Authorization: Bearer hf_MARK.MARK.MARK.MARK" b)",
+       R"(a = !curl -H "Authorization: Bearer " b)"},
+      {"# hf_MARK.MARK.MARK.MARK is old", "#  is old"},
+      {R"(npmAuthToken: "${A:-hf_MARK.MARK.MARK.MARK}")", R"(npmAuthToken: "${A:-}")"},
+      {R"("@secretlab" = { url = "https://a.test", token = "MARK" })",
+       R"("@secretlab" = { url = "https://a.test", token = "" })"},
+      {R"(secretlab = { url = "https://a.test", token = "MARK" })",
+       R"(secretlab = { url = "https://a.test", token = "" })"},
       {R"("//a.test/:_authToken" MARK)", ""},
       {"_authToken MARK==", ""},
       {"repoPassword:MARK", ""},
@@ -49,21 +73,37 @@ extra-index-url =
 npmScopes:
   secretlab:
     npmRegistryServer: https://a.test
+  secrets: # ours
+    # and theirs
+    npmRegistryServer: https://a.test
+"@secretlab" = "https://a.test"
+    js-tokens: "^4"
+    jsonwebtoken: "*"
+    a: {js-tokens: ">=4.0.1", b: c}
+tokenizers = [
+  "a",
+]
+proxyBypass=a.test
+merge = refs/heads/sk-1234-fix-the-build
 merge = refs/heads/token-fix
 fetch = +refs/heads/secret:refs/remotes/a/secret)";
   CHECK(without_credentials(harmless) == harmless);
 }
 
 TEST_CASE("a token goes whole and its neighbours stay, over any number of lines and with either line end") {
-  const std::array<std::string, 9> tokens{"signing.key=MARK\\n\\\n  MARK\\\nMARK\n",
-                                          "npmAuthToken: >-\n  MARK\n\n  MARK: MARK\n",
-                                          "npmAuthToken: |\n  MARK\n",
-                                          "npmAuthToken:\n  MARK=\n",
-                                          "npmAuthToken: # note\n  \"MARK\"\n",
-                                          "token = \"\"\"\nMARK\nMARK\"\"\"\n",
-                                          "token = 'MARK'\n",
-                                          "repoToken\tMARK\\\\\n",
-                                          "[a] password = \"MARK \\\n\tMARK\"\n"};
+  const std::array<std::string, 13> tokens{"npmAuthToken:\n  # from: MARK\n  MARK\n",
+                                           "npmAuthToken: \"MARK\n  MARK\"\n",
+                                           "tokens = [\n  'MARK',\n]\n",
+                                           "tokens = ['MARK',\n'MARK']\n",
+                                           "signing.key=MARK\\n\\\n  MARK\\\nMARK\n",
+                                           "npmAuthToken: >-\n  MARK\n\n  MARK: MARK\n",
+                                           "npmAuthToken: |\n  MARK\n",
+                                           "npmAuthToken:\n  MARK=\n",
+                                           "npmAuthToken: # note\n  \"MARK\"\n",
+                                           "token = \"\"\"\nMARK\nMARK\"\"\"\n",
+                                           "token = 'MARK'\n",
+                                           "repoToken\tMARK\\\\\n",
+                                           "[a] password = \"MARK \\\n\tMARK\"\n"};
   const std::array<std::string, 5> neighbours{"KEPT=1\n", "[KEPT]\n\ta = b\n", "KEPT:\n  a: b\n", "# KEPT\n",
                                               "KEPT = \"a \\\n b\"\n"};
   std::mt19937 random(11);
@@ -92,8 +132,26 @@ TEST_CASE("a token goes whole and its neighbours stay, over any number of lines 
 }
 
 TEST_CASE("stripping any text only takes characters away") {
-  const std::array<std::string, 16> pieces{"token", "=",  ": ", ":", " ", "\"", "'",      "\\",
-                                           "\n",    "\r", "[",  "]", ">", "#",  "\"\"\"", "a"};
+  const std::array<std::string, 20> pieces{"hf_MARK.MARK.MARK.MARK",
+                                           "1.",
+                                           ",",
+                                           "{",
+                                           "token",
+                                           "=",
+                                           ": ",
+                                           ":",
+                                           " ",
+                                           "\"",
+                                           "'",
+                                           "\\",
+                                           "\n",
+                                           "\r",
+                                           "[",
+                                           "]",
+                                           ">",
+                                           "#",
+                                           "\"\"\"",
+                                           "a"};
   std::mt19937 random(13);
   for (int round = 0; round < 20'000; ++round) {
     std::string text;
