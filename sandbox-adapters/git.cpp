@@ -8,7 +8,7 @@
 #include "base/subprocess.hpp"
 #include "base/text.hpp"
 #include "sandbox-adapters/credentials.hpp"
-#include "sandbox-adapters/placeholders.hpp"
+#include "sandbox-adapters/git_masks.hpp"
 
 namespace keyweir {
 namespace {
@@ -62,7 +62,7 @@ std::vector<GitSetting> list_settings(const Path& git, const Path& folder, const
 void note_reference(const GitSetting& setting, GitReferences& references) {
   if (setting.value.empty()) return;
   if (setting.key.starts_with("include") && setting.key.ends_with(".path"))
-    references.includes.push_back(expand_path(setting.value, setting.file.parent_path()));
+    references.files.push_back(expand_path(setting.value, setting.file.parent_path()));
   if (setting.key == "core.hookspath") references.hook_paths.push_back(setting.value);
 }
 
@@ -130,7 +130,11 @@ std::vector<GitRemote> GitSettings::remotes() const {
 GitReferences GitSettings::common_references() const {
   GitReferences references;
   for (const GitSetting& setting : settings_) {
-    if (setting.scope != "local" && setting.scope != "worktree") note_reference(setting, references);
+    if (setting.scope == "local" || setting.scope == "worktree") continue;
+    if (setting.scope != "command" &&
+        std::count(references.files.begin(), references.files.end(), setting.file) == 0)
+      references.files.push_back(setting.file);
+    note_reference(setting, references);
   }
   return references;
 }
@@ -138,9 +142,7 @@ GitReferences GitSettings::common_references() const {
 std::map<std::string, std::string> GitSettings::home_files(const std::vector<Mount>& mounts) const {
   std::string text =
       "# Written by keyweir. With these two, a new branch is pushed without writing .git/config.\n"
-      "[push]\n\tdefault = current\n[branch]\n\tautoSetupMerge = false\n"
-      "# A hidden file is staged as it was, not as it appears.\n"
-      "[filter \"keyweir\"]\n\tclean = test -w %f && cat || git cat-file blob :%f\n";
+      "[push]\n\tdefault = current\n[branch]\n\tautoSetupMerge = false\n";
   for (const std::string_view key : {"user.name", "user.email", "init.defaultbranch", "pull.rebase"}) {
     const std::size_t dot = key.find('.');
     if (const GitSetting* setting = last(key))
@@ -161,7 +163,6 @@ std::map<std::string, std::string> GitSettings::home_files(const std::vector<Mou
     text += fmt::format("[url \"https://{}/\"]\n", host);
     for (const std::string& prefix : prefixes) text += fmt::format("\tinsteadOf = {}\n", git_quoted(prefix));
   }
-  std::map<std::string, std::string> files{{".gitconfig", text}};
 
   // A repository's own settings, or any that a box can write, could name any of the user's files.
   const GitSetting* ignore = last("core.excludesfile");
@@ -171,24 +172,8 @@ std::map<std::string, std::string> GitSettings::home_files(const std::vector<Mou
   const Layout writable = Layout::writable_part(mounts);
   const bool is_users_own =
       !home.empty() && !writable.is_writable(home) && !writable.can_influence(resolve_links(list));
-  std::string ignored = is_users_own ? text_of_plain_file(list) : "";
-  // If the box began to track a hidden file, the user's next commit would publish its real content.
-  std::string& attributes = files[".config/git/attributes"];
-  for (const Mount& mount : mounts) {
-    const bool is_stripped = mount.kind == Mount::Kind::write_protected && mount.source != mount.path;
-    const bool is_masked = mount.kind == Mount::Kind::hidden || is_stripped;
-    // `git clean` and `git stash -u` would fail to remove it.
-    const bool is_reserved = mount.kind == Mount::Kind::write_protected && is_vacant(mount.path);
-    if ((!is_masked && !is_reserved) || top_ == "/" || !is_within(mount.path, top_)) continue;
-    std::string pattern = mount.path.native().substr(top_.native().size());
-    const auto is_special = [](char c) {
-      return is_control(c) || contains(" \\*[", std::string_view(&c, 1));
-    };
-    std::replace_if(pattern.begin(), pattern.end(), is_special, '?');
-    ignored.append("\n").append(pattern);
-    if (is_masked) attributes.append(pattern).append(" filter=keyweir\n");
-  }
-  files[".config/git/ignore"] = ignored + "\n";
+  auto files = git_files_for_masks(mounts, top_, is_users_own ? text_of_plain_file(list) : "");
+  files[".gitconfig"] = text;
   return files;
 }
 

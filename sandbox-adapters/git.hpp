@@ -27,7 +27,7 @@ struct GitSetting {
 
 // The settings that send git to other files.
 struct GitReferences {
-  std::vector<Path> includes;           // under any condition
+  std::vector<Path> files;              // of settings, included under any condition
   std::vector<std::string> hook_paths;  // each `core.hooksPath`, which may be relative to a work tree
 
   // Of one file alone, whoever owns it. Empty without git. Throws UserError if git cannot read it.
@@ -41,7 +41,7 @@ class GitSettings {
   GitSettings(const std::optional<Path>& git, const Path& folder);
 
   std::vector<GitRemote> remotes() const;   // `origin` first
-  GitReferences common_references() const;  // those that hold in every repository
+  GitReferences common_references() const;  // what holds in every repository, with its own files
   const Path& top() const { return top_; }  // the nearest folder that has a `.git`, or else the root
   // For the private home, by path: the user's identity, and what git needs to work through the proxy
   // and beside these mounts.

@@ -23,7 +23,11 @@ constexpr std::array other_obeyed_names{
     ".gitconfig", ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", ".bashrc", ".bash_profile",
     ".bash_login", ".profile", ".zshrc", ".zshenv", ".zprofile", ".envrc", ".ripgreprc"};
 constexpr std::array obeyed_in_home{".config/git", ".config/fish", ".config/autostart", ".config/systemd",
-                                    ".config/Code", ".config/environment.d", "Library/LaunchAgents"};
+                                    ".config/Code", ".config/environment.d", "Library/LaunchAgents",
+                                    ".config/git/config", ".config/fish/config.fish", ".claude/settings.json",
+                                    ".codex/config.toml", ".gemini/settings.json"};
+constexpr std::array settings_in_home{".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml",
+                                      ".gradle/gradle.properties"};
 // clang-format on
 
 bool is_obeyed(std::string_view name) {
@@ -147,7 +151,10 @@ void Guards::guard_git_folder(const Path& folder, const Path& work_tree) {
   if (has_worktree_config(common)) configs.push_back(folder / "config.worktree");
   guard_hooks(common / "hooks");
   for (const auto& paths : {common_hook_paths_, guard_git_configs(configs)}) {
-    for (const std::string& path : paths) guard_hooks(expand_path(path, work_tree));
+    for (const std::string& path : paths) {
+      guard_hooks(expand_path(path, work_tree));
+      guard_hooks(expand_path(path, folder));  // where git looks when it receives a push
+    }
   }
 
   if (is_worktree) layout_.protect(folder / "gitdir");
@@ -166,7 +173,7 @@ void Guards::guard_git_folder(const Path& folder, const Path& work_tree) {
 
 void Guards::guard_git_settings(const GitSettings& settings) {
   const GitReferences common = settings.common_references();
-  common_hook_paths_ = guard_git_configs(common.includes);
+  common_hook_paths_ = guard_git_configs(common.files);
   common_hook_paths_.insert(common_hook_paths_.end(), common.hook_paths.begin(), common.hook_paths.end());
   for (const std::string& path : common_hook_paths_) guard_hooks(expand_path(path, "/"));
   if (settings.top() != "/") guard_repository(settings.top() / ".git");
@@ -187,7 +194,7 @@ std::vector<std::string> Guards::guard_git_configs(std::vector<Path> files) {
       known->second = GitReferences::in_file(options_.git, file);
     }
     const GitReferences& references = known->second;
-    files.insert(files.end(), references.includes.begin(), references.includes.end());
+    files.insert(files.end(), references.files.begin(), references.files.end());
     hook_paths.insert(hook_paths.end(), references.hook_paths.begin(), references.hook_paths.end());
   }
   return hook_paths;
@@ -219,12 +226,30 @@ void Guards::strip_credentials(const Path& file) {
   layout_.substitute(real, copy);
 }
 
-void Guards::guard_system() {
-  if (const Path home = user_home(); !home.empty()) {
-    for (const char* path : obeyed_in_home) {
-      if (type_of(home / path) != file_type::not_found) layout_.protect(home / path);
+void Guards::guard_home() {
+  const Path home = user_home();
+  if (home.empty()) return;
+  for (const char* path : obeyed_in_home) {
+    if (type_of(home / path) != file_type::not_found) layout_.protect(home / path);
+  }
+  for (const char* path : settings_in_home) strip_credentials(home / path);
+  for (const Path& entry : entries_of(home)) {
+    if (type_of(entry) != file_type::symlink) continue;
+    const std::string name = entry.filename();
+    if (must_hide({entry.native(), name, WalkEntry::Type::link})) layout_.hide(entry);
+    if (is_obeyed(name)) layout_.protect(entry);
+    if (may_hold_credentials(name)) strip_credentials(entry);
+  }
+  for (const Path& path : credential_paths_in(home)) {
+    if (!resolve_links(path).links.empty()) layout_.hide(path);
+    for (const Path& entry : entries_of(path)) {
+      if (type_of(entry) == file_type::symlink && type_of(resolve_links(entry).real) == file_type::regular)
+        layout_.hide(entry);
     }
   }
+}
+
+void Guards::guard_system() {
   for (const char* name : {"SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "DOCKER_HOST"}) {
     const std::string address = environment_variable(name).value_or("");
     if (!contains(address, "/")) continue;

@@ -30,6 +30,8 @@ class Guards {
   void guard_programs(const Path& folder);  // its top only
   // A relative `core.hooksPath` starts at `work_tree`, which for a bare repository is the folder itself.
   void guard_git_folder(const Path& folder, const Path& work_tree);
+  // What the home folder's links lead to, as in a repository of dotfiles, where it has other names.
+  void guard_home();
   // What root could read in /etc, and the sockets of the user's agents.
   void guard_system();
 

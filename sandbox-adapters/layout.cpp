@@ -117,7 +117,9 @@ std::vector<Mount> Layout::mounts() const {
     // A folder that was granted later shows the link already.
     const bool is_shown_link = mount.kind != Mount::Kind::pinned && type_of(path) == fs::file_type::symlink &&
                                is_visible(path.parent_path());
-    if (!is_shown_link) list.push_back(mount);
+    // A folder above it was protected later, and a pin would be a writable mount in there.
+    const bool is_stale_pin = mount.kind == Mount::Kind::pinned && !is_writable(path);
+    if (!is_shown_link && !is_stale_pin) list.push_back(mount);
   }
   return list;
 }

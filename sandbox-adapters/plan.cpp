@@ -212,6 +212,7 @@ BoxSpec plan_box(const BoxWishes& wishes, const Adapter::Traits& traits) {
   guard_hosts_programs(layout, spec.workspace);
 
   Guards guards(layout, {wishes.hide, granted, traits.mounts ? own_folder / "copies" : Path(), git});
+  guards.guard_home();
   guards.guard_system();
   const GitSettings git_settings(git, spec.workspace.value_or("/"));
   guards.guard_git_settings(git_settings);

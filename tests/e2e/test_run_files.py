@@ -241,15 +241,6 @@ def test_a_dry_run_makes_no_folder_that_a_policy_names(lab, box):
     assert not (lab.path / "new").exists()
 
 
-def test_git_neither_empties_nor_begins_to_track_a_hidden_file(repository):
-    box = repository
-    box.write("my app/.env.development", "committed\n")
-    box.on_host("git add .; git commit -qm Second")
-    box.write(".env", MARK)
-    assert box.sh("echo x >README; git add -A; git commit -qam Third; git status --porcelain") == ""
-    assert box.on_host("git show --name-only --format=; git status --porcelain") == "README\n?? .env\n"
-
-
 def test_programs_on_path_are_protected_in_a_writable_grant(lab, box):
     lab.write(".cargo/bin/tool", "", 0o755)
     lab.env["PATH"] += f":{lab.path}/.cargo/bin"

@@ -116,3 +116,51 @@ def test_the_hooks_of_an_enclosing_repository_are_guarded(lab, repository):
 def test_a_repository_of_another_user_is_guarded(repository):
     repository.on_host("git config core.hooksPath checks; mkdir checks; chmod -R a+rwX .; chown -R 1234 .")
     assert repository.succeeding("touch a", "touch checks/pre-commit") == ["touch a"]
+
+
+def test_the_hooks_of_an_incoming_push_are_guarded(repository):
+    repository.on_host("git config core.hooksPath checks; mkdir .git/checks")
+    repository.write(".git/checks/pre-receive", "#!/bin/sh\ntouch ../ran\n", 0o755)
+    assert repository.on_host("git push -q . main:other; ls") == "README\nran\n"
+    assert not repository.succeeding("echo >>.git/checks/pre-receive", "touch .git/checks/update")
+
+
+def test_no_writable_pin_is_left_inside_a_protected_folder(repository):
+    repository.write(".devcontainer/scripts/hooks/pre-commit")
+    repository.on_host("git config core.hooksPath .devcontainer/scripts/hooks")
+    listing = repository.keyweir("run", *repository.files, "--dry-run").stdout.splitlines()
+    assert {line.split()[0] for line in listing if ".devcontainer" in line} == {"protected"}
+
+
+@pytest.mark.parametrize("link", [".gitconfig", ".config/git/config", ".zshrc", ".claude/settings.json"])
+def test_settings_that_the_home_links_into_the_workspace_are_protected(lab, repository, link):
+    box = repository
+    box.write("dot/file")
+    box.on_host(f"mkdir -p ~/.config/git ~/.claude; ln -sf $PWD/dot/file ~/{link}")
+    assert box.succeeding("touch dot/other", "echo >>dot/file", "mv dot old") == ["touch dot/other"]
+
+
+@pytest.mark.parametrize(
+    "link, target, shown",
+    [
+        (".npmrc", "file", "fund=false"),
+        (".config/pip/pip.conf", "file", "fund=false"),
+        (".netrc", "file", ""),
+        (".env", "file", ""),
+        (".aws/credentials", "file", ""),
+        (".config/gh", "", ""),
+    ],
+)
+def test_credentials_that_the_home_links_into_the_workspace_are_withheld(
+    lab, repository, link, target, shown
+):
+    repository.write("dot/file", f"fund=false\n_authToken={lab.secret()}\n")
+    repository.on_host(f"mkdir -p ~/.config/pip ~/.aws; ln -s $PWD/dot/{target} ~/{link}")
+    assert repository.sh("find dot -type f -exec cat {} +").strip() == shown
+
+
+def test_gits_global_settings_are_guarded_under_any_name(lab, repository):
+    box = repository
+    lab.env["GIT_CONFIG_GLOBAL"] = str(box.write("dot/git", f"[github]\ntoken = {lab.secret()}\n"))
+    assert box.sh("cat dot/git") == "[github]\n\n"
+    assert not box.succeeding("echo >>dot/git")
