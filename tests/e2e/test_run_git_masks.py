@@ -53,7 +53,8 @@ def test_git_neither_empties_nor_begins_to_track_a_hidden_file(lab, tree):
 
 
 def test_git_resets_stashes_and_rebases_once_told_to_skip_the_tracked_masks(tree):
-    work = """git update-index --skip-worktree .npmrc my*/.env.development; echo x >main.c; git reset -q --hard
+    work = """git update-index --skip-worktree .npmrc my*/.env.development
+        echo x >main.c; git reset -q --hard
         echo z >main.c; git stash -q; git stash pop -q; git commit -qam Third
         git rebase -qf HEAD~1; cat .npmrc my*/.env.development"""
     assert tree.in_box(work).split() == ["fund=false"]
