@@ -75,9 +75,7 @@ void Guards::guard_granted(const Path& path) {
   for (Path above = path; above.has_relative_path(); above = above.parent_path()) {
     if (is_credential_path(above.native())) return layout_.hide(path);
   }
-  const std::string name = path.filename();
-  if (is_obeyed(name)) layout_.protect(path);
-  if (may_hold_credentials(name)) strip_credentials(path);
+  guard_by_name(path.native(), path.filename().native());
   if (contains(path.native() + "/", "/.git/")) {
     Path repository = path;
     while (repository.filename() != ".git") repository = repository.parent_path();
@@ -103,6 +101,11 @@ bool Guards::must_hide(const WalkEntry& entry) const {
          std::count(options_.named.begin(), options_.named.end(), real) == 0;
 }
 
+void Guards::guard_by_name(std::string_view path, std::string_view name) {
+  if (is_obeyed(name)) layout_.protect(path);
+  if (may_hold_credentials(name)) strip_credentials(path);
+}
+
 bool Guards::visit(const WalkEntry& entry, const Path& root) {
   if (!patterns_.empty() && entry.path != root.native()) {
     const auto matches = [&](const HidePattern& each) { return each.matches(entry.path, root.native()); };
@@ -124,8 +127,7 @@ bool Guards::visit(const WalkEntry& entry, const Path& root) {
     return false;
   }
   if (const auto repository = bare_repository_at(entry)) guard_git_folder(*repository, *repository);
-  if (is_obeyed(entry.name)) layout_.protect(entry.path);
-  if (may_hold_credentials(entry.name)) strip_credentials(entry.path);
+  guard_by_name(entry.path, entry.name);
   return entry.type == WalkEntry::Type::folder && !holds_packages(entry.name) &&
          layout_.is_visible(entry.path);
 }
@@ -152,8 +154,10 @@ void Guards::guard_git_folder(const Path& folder, const Path& work_tree) {
   guard_hooks(common / "hooks");
   for (const auto& paths : {common_hook_paths_, guard_git_configs(configs)}) {
     for (const std::string& path : paths) {
-      guard_hooks(expand_path(path, work_tree));
-      guard_hooks(expand_path(path, folder));  // where git looks when it receives a push
+      const Path hooks = expand_path(path, work_tree);
+      const Path hooks_for_pushes = expand_path(path, folder);  // where git looks when it receives one
+      guard_hooks(hooks);
+      if (hooks_for_pushes != hooks) guard_hooks(hooks_for_pushes);
     }
   }
 
@@ -237,8 +241,7 @@ void Guards::guard_home() {
     if (type_of(entry) != file_type::symlink) continue;
     const std::string name = entry.filename();
     if (must_hide({entry.native(), name, WalkEntry::Type::link})) layout_.hide(entry);
-    if (is_obeyed(name)) layout_.protect(entry);
-    if (may_hold_credentials(name)) strip_credentials(entry);
+    guard_by_name(entry.native(), name);
   }
   for (const Path& path : credential_paths_in(home)) {
     if (!resolve_links(path).links.empty()) layout_.hide(path);

@@ -38,6 +38,7 @@ class Guards {
  private:
   bool visit(const WalkEntry& entry, const Path& root);
   bool must_hide(const WalkEntry& entry) const;
+  void guard_by_name(std::string_view path, std::string_view name);
   void guard_repository(const Path& dot_git);
   void guard_submodules(const Path& folder);
   // With all that they include. Returns each `core.hooksPath` in them.
