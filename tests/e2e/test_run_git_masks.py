@@ -86,3 +86,9 @@ def test_a_login_in_a_submodules_url_is_stripped_and_not_committed(lab):
         box.sh("git add -A; git status -s; git config -f .gitmodules submodule.a.url")
         == "https://git.test/a\n"
     )
+
+
+def test_a_login_in_the_url_of_an_lfs_server_is_stripped(lab):
+    box = Workspace(lab).with_repository()
+    box.write(".lfsconfig", f"[lfs]\nurl = https://u:{lab.secret()}@lfs.test/a\n")
+    assert box.sh("git config -f .lfsconfig lfs.url") == "https://lfs.test/a\n"

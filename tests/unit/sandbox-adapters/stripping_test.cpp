@@ -37,6 +37,7 @@ TEST_CASE("a token goes however its tool writes it, and the rest of a table stay
       {"tokenizationKey=MARK", ""},
       {"npmAuthToken:\n  # MARK", "\n"},
       {"smtpPass = MARK", ""},
+      {"signingInMemoryKey=MARK", ""},
       {"signing.gnupg.passphrase=MARK", ""},
       {"password=123456", ""},
       {"bypassSecret=MARK", ""},
