@@ -11,6 +11,8 @@ namespace keyweir {
 namespace {
 
 constexpr Duration retired_for = std::chrono::hours(24);
+// Private homes hold placeholders and sealed tokens that were made for this name, whatever their box's is.
+constexpr std::string_view unnamed_box = "default";
 
 bool covers_hosts(const Provider& wider, const Provider& other) {
   return std::all_of(other.hosts.begin(), other.hosts.end(), [&](const HostPattern& host) {
@@ -95,11 +97,13 @@ Broker::Broker(const ProviderSet& providers, Options options, const Broker* prev
     if (state_->find(name) != nullptr) continue;
     auto known = previous != nullptr ? previous->state_->known_values_of(name) : nullptr;
     if (!known) known = std::make_shared<KnownValues>();
-    state_->accounts.push_back(
-        {provider, known, std::nullopt, provider->placeholder.derive(seed, options.box, name),
-         SealedTokens(derive_key(key, "capture", options.box, name), provider->placeholder.prefix()),
-         std::make_shared<CredentialCache>(
-             CredentialCache::Options{provider, options.http, options.state, options.fetch_timeout, known})});
+    const std::string_view box = options.run_identity.empty() ? std::string_view(options.box) : unnamed_box;
+    SealedTokens sealed(derive_key(key, "capture", box, name), provider->placeholder.prefix());
+    if (!options.run_identity.empty()) sealed.seal_with(derive_key(key, "run", options.run_identity, name));
+    state_->accounts.push_back({provider, known, std::nullopt, provider->placeholder.derive(seed, box, name),
+                                std::move(sealed),
+                                std::make_shared<CredentialCache>(CredentialCache::Options{
+                                    provider, options.http, options.state, options.fetch_timeout, known})});
     state_->in_use.emplace(provider->name, &state_->accounts.back());
     state_->places.add(provider->places);
   }

@@ -76,6 +76,8 @@ class Broker {
     Duration fetch_timeout = std::chrono::seconds(30);
     std::size_t max_body_bytes = std::size_t{4} << 20;  // of a body that has to be read whole
     std::shared_ptr<Budget> buffered_bytes{};           // decoder windows and held bodies count toward it
+    // Under `run`, where two workspaces' boxes may have one name: what tells this box from all others.
+    std::string run_identity{};
   };
 
   // Values that `previous` knew are still scrubbed after a reload. Throws UserError.

@@ -31,8 +31,9 @@ std::string SealedTokens::seal(std::string_view token, std::string_view field,
 std::optional<Secret> SealedTokens::open(std::string_view text, std::string_view field) const {
   const std::size_t mark = text.rfind(sealed_mark);
   if (mark == std::string_view::npos) return std::nullopt;
-  const auto content =
-      unseal(key_.reveal(), from_base64(text.substr(mark + sealed_mark.size())).value_or(""));
+  const std::string sealed = from_base64(text.substr(mark + sealed_mark.size())).value_or("");
+  auto content = unseal(key_.reveal(), sealed);
+  if (!content && !earlier_key_.reveal().empty()) content = unseal(earlier_key_.reveal(), sealed);
   if (!content) return std::nullopt;
 
   const std::string_view plain = content->reveal();

@@ -16,6 +16,8 @@ class SealedTokens {
   SealedTokens() = default;
   // The key is one box's and one provider's. A token that starts with `prefix` gets a placeholder that does.
   SealedTokens(Secret key, std::string_view prefix) : key_(std::move(key)), prefix_(prefix) {}
+  // Seals with `key` from now on. What the earlier key sealed still opens.
+  void seal_with(Secret key) { earlier_key_ = std::exchange(key_, std::move(key)); }
 
   // `field` is the one request field in which it may be opened, or empty for the credential's slot.
   std::string seal(std::string_view token, std::string_view field, WallClock::time_point expires) const;
@@ -24,6 +26,7 @@ class SealedTokens {
 
  private:
   Secret key_;
+  Secret earlier_key_;
   std::string prefix_;
 };
 

@@ -17,7 +17,7 @@ struct AmountKey {
   std::size_t least;
   std::size_t most;
 };
-constexpr std::array<AmountKey, 10> amount_keys{{
+constexpr std::array<AmountKey, 12> amount_keys{{
     {"head_bytes", &Limits::head_bytes, 256, std::size_t{128} << 10},
     {"head_fields", &Limits::head_fields, 1, 10'000},
     {"body_bytes", &Limits::body_bytes, 1, std::size_t{1} << 30},
@@ -28,6 +28,8 @@ constexpr std::array<AmountKey, 10> amount_keys{{
     {"lookups", &Limits::lookups, 1, 1000},
     {"leaves_per_second", &Limits::leaves_per_second, 1, 100'000},
     {"dns_names", &Limits::dns_names, 1, 130'000},
+    {"undo_runs", &Limits::undo_runs, 1, 10'000},
+    {"undo_bytes", &Limits::undo_bytes, 1, SIZE_MAX / 2},
 }};
 
 struct TimeKey {

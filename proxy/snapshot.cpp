@@ -27,7 +27,8 @@ Snapshot::Snapshot(const Commons& commons, std::string name, Policy rules, const
               .http = commons.http,
               .fetch_timeout = limits.secret_timeout,
               .max_body_bytes = limits.body_bytes,
-              .buffered_bytes = state->budgets.buffered_bytes},
+              .buffered_bytes = state->budgets.buffered_bytes,
+              .run_identity = commons.setup.run_identity},
              previous != nullptr ? &previous->broker : nullptr),
       authority(commons.authority) {
   if (sandbox == nullptr) return;

@@ -38,6 +38,7 @@ struct Setup {
   ApprovalSettings approvals{};
   std::vector<Sandbox> sandboxes{};
   TokenReviewSettings token_review{};
+  std::string run_identity{};  // under `run`: see Broker::Options
 };
 
 // The policy that refuses everything.
