@@ -21,7 +21,8 @@ constexpr std::array<CodeInfo, refusal_code_count> codes{{
     {"authority_mismatch", 421},   {"limit_reached", 429},
     {"upstream_unreachable", 502}, {"upstream_tls", 502},
     {"upstream_protocol", 502},    {"secret_unavailable", 503},
-    {"overloaded", 503},           {"upstream_timeout", 504},
+    {"overloaded", 503},           {"proxy_stopped", 503},
+    {"upstream_timeout", 504},
 }};
 
 }  // namespace

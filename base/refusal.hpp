@@ -26,6 +26,7 @@ enum class RefusalCode : std::uint8_t {
   upstream_protocol,
   secret_unavailable,
   overloaded,
+  proxy_stopped,
   upstream_timeout,
 };
 inline constexpr std::size_t refusal_code_count = static_cast<std::size_t>(RefusalCode::upstream_timeout) + 1;
