@@ -1,1 +1,1 @@
-keyweir_module(sandbox-adapters USES base relay LIBRARIES PkgConfig::yaml)
+keyweir_module(sandbox-adapters USES base relay LIBRARIES PkgConfig::yaml PkgConfig::toml Boost::json)

@@ -40,9 +40,14 @@ bool has_token_prefix(std::string_view value) {
 }  // namespace
 
 bool is_dotenv_name(std::string_view name) {
-  const std::string lower = to_lower(name);
-  return (lower.ends_with(".env") || lower.starts_with(".env.") || lower == ".envrc") &&
-         !mentions(lower, {"example", "sample", "template", ".dist"}) && lower != "go.env";
+  const bool is_kin = (name.size() >= 4 && iequals(name.substr(name.size() - 4), ".env")) ||
+                      (istarts_with(name, ".env") && name.find_first_of(".-_~", 4) == 4) ||
+                      iequals(name, ".envrc");
+  if (!is_kin) return false;
+  // Such as `.env.d.ts`, which is code.
+  const std::string_view extension = name.substr(name.rfind('.') + 1);
+  return !mentions(name, {"example", "sample", "template", ".dist"}) && !iequals(name, "go.env") &&
+         !(iequals(extension, "ts") && contains(name, ".d."));
 }
 
 bool is_credential_path(std::string_view path) {

@@ -27,4 +27,8 @@ bool names_token(std::string_view key);
 bool starts_with_token(std::string_view text);
 bool looks_like_token(std::string_view variable, std::string_view value);
 
+// Each private key, as its whole block, and each token of a vendor's known shape, in order. keyweir's own
+// placeholders are none. It takes linear time, and any thread may call it.
+std::vector<std::string_view> find_secrets(std::string_view text);
+
 }  // namespace keyweir

@@ -19,7 +19,7 @@ jobs:
           persist-credentials: false
       - run: >
           brew install boost brotli catch2 cli11 fmt libnghttp2 ninja openssl@3 pkgconf prometheus-cpp re2
-          yaml-cpp zstd
+          tomlplusplus yaml-cpp zstd
       - run: cmake --preset dev -DKEYWEIR_WERROR=OFF -DOPENSSL_ROOT_DIR="$(brew --prefix openssl@3)"
       - run: cmake --build --preset dev
       - run: ctest --preset dev --tests-regex '^(unit|install)'

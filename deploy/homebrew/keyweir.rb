@@ -14,6 +14,7 @@ class Keyweir < Formula
   depends_on "openssl@3"
   depends_on "prometheus-cpp"
   depends_on "re2"
+  depends_on "tomlplusplus"
   depends_on "yaml-cpp"
   depends_on "zstd"
 

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "sandbox-adapters/box_spec.hpp"
+
+// Files of settings that a box needs, but that may hold secrets. The box gets one that is generated from the
+// parts known to be harmless.
+namespace keyweir {
+
+enum class SettingsFormat : std::uint8_t {
+  dotenv,
+  envrc,
+  git_config,
+  npmrc,
+  yarnrc,
+  yarnrc_yaml,
+  pnpm_yaml,
+  pip_conf,
+  uv_toml,
+  bunfig,
+  cargo_config,
+  go_env,
+  gradle_properties,
+  mcp_json,
+  claude_settings,
+  codex_config,
+  gemini_settings,
+  opencode_json,
+};
+
+// By the last parts of a path, in any letter case.
+std::optional<SettingsFormat> mixed_settings_format(std::string_view path);
+
+struct SettingsContext {
+  Variables placeholders{};        // the variables that providers set
+  std::set<std::string> passed{};  // the names in `box.env`
+  std::optional<Path> git{};
+  std::string example{};  // the text of the committed `.env.example`, or empty
+};
+
+// The same text gives the same file. What cannot be parsed gives an empty but valid one.
+std::string generate_settings(SettingsFormat format, std::string_view users_text,
+                              const SettingsContext& context);
+
+// The user's text with what the box changed from `given_text` to `box_text`, setting by setting. Nothing that
+// stands in for a secret is written back, and no secret moves to where a box would be shown it. An error if
+// the user changed the same setting meanwhile, or if a text cannot be parsed.
+Result<std::string> apply_settings_edits(SettingsFormat format, std::string_view users_text,
+                                         std::string_view given_text, std::string_view box_text,
+                                         const SettingsContext& context);
+
+}  // namespace keyweir
