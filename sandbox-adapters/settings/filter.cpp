@@ -137,9 +137,13 @@ SettingsTree harmless_dotenv(const SettingsTree& users, const SettingsContext& c
     if (!member.value().is_string()) continue;
     const std::string_view value = member.value().get_string();
     const bool is_known = context.placeholders.contains(name) || context.passed.contains(name);
-    // The last line of a key in base64 reads as a name and `=`.
-    if (!is_known && (!find_secrets(name).empty() ||
-                      (looks_generated(name) && (value.empty() || value == "=" || !contains(name, "_")))))
+    const auto words = split(name, "_");
+    const bool has_long_word =
+        std::any_of(words.begin(), words.end(), [](auto word) { return word.size() >= 24; });
+    // The last line of a key in base64 reads as a name and `=`, and a pasted token can run into a name.
+    if (!is_known &&
+        (!find_secrets(name).empty() ||
+         (looks_generated(name) && (has_long_word || value.empty() || value == "=" || !contains(name, "_")))))
       continue;
     const auto* sample = example ? example->if_contains(name) : nullptr;
     const bool is_sample = sample != nullptr && *sample == member.value() && !is_known && !names_secret(name);

@@ -102,7 +102,12 @@ bool is_file_path(std::string_view word) {
 }
 
 // Such as `development`, `us-east-1`, `2.0.0-rc1`, `localhost:5432` or `My App`.
-bool is_plain_word(std::string_view word) {
+bool is_plain_word(std::string_view text) {
+  std::string ascii;  // a character of another script counts as a small letter
+  for (const char c : text) {
+    if ((c & 0xc0) != 0x80) ascii += (c & 0x80) != 0 ? 'a' : c;
+  }
+  std::string_view word = ascii;
   const std::size_t colon = word.rfind(':');
   if (colon != nowhere && word.size() - colon <= 6 && is_number(word.substr(colon + 1)))
     word = word.substr(0, colon);
@@ -185,6 +190,13 @@ std::string harmless_query(std::string_view query) {
   return kept;
 }
 
+// A password or a token may hold a slash that nobody escaped.
+bool may_end_later(std::string_view authority, std::string_view rest) {
+  const std::size_t sign = rest.rfind('@');
+  if (sign == nowhere || authority.empty()) return false;
+  return (contains(authority, ":") && rest[sign - 1] != '/') || !has_any(authority, {".", ":", "localhost"});
+}
+
 std::optional<std::string> rebuild_url(std::string_view url, bool keeps_ids) {
   const std::size_t mark = url.find("://");
   if (mark == nowhere || mark == 0 || !has_only(url.substr(0, mark), "+.-:") ||
@@ -194,9 +206,7 @@ std::optional<std::string> rebuild_url(std::string_view url, bool keeps_ids) {
   url.remove_prefix(kept.size());
   const std::string_view authority = url.substr(0, url.find_first_of("/?#"));
   url.remove_prefix(authority.size());
-  // A password may hold a slash that nobody escaped.
-  const std::size_t late_sign = url.rfind('@');
-  if (contains(authority, ":") && late_sign != nowhere && url[late_sign - 1] != '/') return std::nullopt;
+  if (may_end_later(authority, url)) return std::nullopt;
   const std::size_t sign = authority.rfind('@');
   const std::string_view hosts = authority.substr(sign + 1);
   if (!is_host_list(hosts) || !find_secrets(hosts).empty()) return std::nullopt;
@@ -332,16 +342,6 @@ class WordJudge {
   std::string_view password_flag_;
 };
 
-std::string without_known_secrets(std::string_view text) {
-  std::string kept;
-  const char* next = text.data();
-  for (const std::string_view secret : find_secrets(text)) {
-    kept.append(next, secret.data()).append(withheld_value);
-    next = secret.data() + secret.size();
-  }
-  return kept.append(next, text.data() + text.size());
-}
-
 }  // namespace
 
 bool names_secret(std::string_view name) {
@@ -436,12 +436,12 @@ std::vector<std::string> harmless_arguments(const std::vector<std::string>& argu
   std::vector<std::string> kept;
   kept.reserve(arguments.size());
   for (const std::string& argument : arguments)
-    kept.push_back(judge.judge_quoted(without_known_secrets(argument), 0));
+    kept.push_back(judge.judge_quoted(with_stand_ins(argument, find_secrets(argument)), 0));
   return kept;
 }
 
 std::string harmless_text(std::string_view command_or_prose) {
-  return WordJudge().judge_text(without_known_secrets(command_or_prose), 0);
+  return WordJudge().judge_text(with_stand_ins(command_or_prose, find_secrets(command_or_prose)), 0);
 }
 
 }  // namespace keyweir

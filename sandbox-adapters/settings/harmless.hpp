@@ -27,6 +27,11 @@ std::optional<std::string> harmless_remote(std::string_view url);
 // A variable's value, if neither it nor its name suggests a secret. A URL loses its password.
 std::optional<std::string> harmless_value(std::string_view name, std::string_view value);
 
+// The passwords of the URLs in any text, unless they are references.
+std::vector<std::string_view> find_url_passwords(std::string_view text);
+// The text with `withheld_value` for each of these parts of it, which are in order.
+std::string with_stand_ins(std::string_view text, const std::vector<std::string_view>& secrets);
+
 // These put `withheld_value` for each word that may be a secret, by its look or by the flag before it.
 std::vector<std::string> harmless_arguments(const std::vector<std::string>& arguments);
 std::string harmless_text(std::string_view command_or_prose);

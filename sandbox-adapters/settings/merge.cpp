@@ -121,6 +121,8 @@ class SettingsMerger {
       for (const auto& member : side->get_object()) {
         if (!seen.insert(member.key()).second) continue;
         path_.emplace_back(member.key());
+        if (side != sides.users && contains(member.key(), withheld_value))
+          refuse("has a stand-in for a secret in its name");
         if (auto value = merge(sides.member(member.key()))) merged[member.key()] = *std::move(value);
         path_.pop_back();
       }
@@ -186,6 +188,20 @@ class SettingsMerger {
   SettingPath path_;
 };
 
+std::size_t count_edits(const SettingsTree& present, const SettingsTree& wanted) {
+  std::size_t count = 0;
+  for (const auto& member : wanted) {
+    const boost::json::value* old = present.if_contains(member.key());
+    if (old != nullptr && old->is_object() && member.value().is_object()) {
+      count += count_edits(old->get_object(), member.value().get_object());
+    } else if (!are_same(old, &member.value())) {
+      ++count;
+    }
+  }
+  for (const auto& member : present) count += wanted.contains(member.key()) ? 0 : 1;
+  return count;
+}
+
 void edit_members(const SettingsSyntax& syntax, std::string& text, SettingPath& path,
                   const SettingsTree& present, const SettingsTree& wanted) {
   // What is new goes in first, so that no table is ever left empty.
@@ -231,6 +247,9 @@ Result<std::string> edit_settings(const SettingsSyntax& syntax, std::string_view
                                   const SettingsTree& wanted) {
   const auto present = syntax.parse(text);
   if (!present) return present.error();
+  constexpr std::size_t most_edits = 500;  // each reads the whole text again
+  if (count_edits(*present, wanted) > most_edits)
+    return Error{fmt::format("more than {} settings were changed; make this change by hand", most_edits)};
   std::string edited(text);
   SettingPath path;
   edit_members(syntax, edited, path, *present, wanted);

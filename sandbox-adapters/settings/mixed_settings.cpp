@@ -6,6 +6,7 @@
 #include "base/user_files.hpp"
 #include "sandbox-adapters/credentials.hpp"
 #include "sandbox-adapters/settings/dotenv.hpp"
+#include "sandbox-adapters/settings/harmless.hpp"
 #include "sandbox-adapters/settings/tree.hpp"
 
 namespace keyweir {
@@ -28,6 +29,7 @@ constexpr auto settings_names = [] {
       {"uv.toml", uv_toml}, {"bunfig.toml", bunfig}, {".bunfig.toml", bunfig},
       {".cargo/config.toml", cargo_config}, {".cargo/config", cargo_config}, {".config/go/env", go_env},
       {"gradle.properties", gradle_properties},
+      {"mise.local.toml", mise_config}, {".mise.local.toml", mise_config},
       {".mcp.json", mcp_json}, {"mcp.json", mcp_json}, {"mcp_config.json", mcp_json}, {"mcp-config.json", mcp_json},
       {"mcp_settings.json", mcp_json}, {"cline_mcp_settings.json", mcp_json},
       {"claude_desktop_config.json", mcp_json},
@@ -43,10 +45,50 @@ bool has_ending(std::string_view path, std::string_view ending) {
   return (start == 0 || path[start - 1] == '/') && iequals(path.substr(start), ending);
 }
 
-Result<SettingsTree> parse_settings(const SettingsSyntax& syntax, std::string_view text) {
-  if (contains(text, {"\0", 1})) return Error{"it is in UTF-16, or is not text"};
-  if (text.size() > max_file_bytes) return Error{"it is too large"};
-  return syntax.parse(without_byte_order_mark(text));
+// Applying an edit takes time for each pair of a change and a setting.
+constexpr std::size_t most_edited_bytes = std::size_t{128} << 10;
+
+std::optional<SettingsFormat> format_by_name(std::string_view path) {
+  for (const SettingsName& name : settings_names) {
+    if (has_ending(path, name.ending)) return name.format;
+  }
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return is_dotenv_name(name) ? std::optional(SettingsFormat::dotenv) : std::nullopt;
+}
+
+// The path of the file that an editor or a person made this copy of.
+std::string original_path(std::string_view path) {
+  const std::string_view folder = path.substr(0, path.rfind('/') + 1);
+  std::string_view name = path.substr(folder.size());
+  constexpr std::array endings{".bak", ".backup", ".old", ".orig", ".save", ".copy", ".tmp", ".swp", ".swo"};
+  const std::size_t dot = name.rfind('.');
+  if (name.size() > 2 && name.starts_with('#') && name.ends_with('#')) {
+    name = name.substr(1, name.size() - 2);
+  } else if (name.ends_with('~')) {
+    name.remove_suffix(1);
+  } else if (dot != std::string_view::npos && is_among(name.substr(dot), endings)) {
+    // Vim hides its swap file, so `.pip.conf.swp` is of `pip.conf`.
+    const bool has_added_dot = name.starts_with('.') && istarts_with(name.substr(dot), ".sw") &&
+                               !format_by_name(path.substr(0, folder.size() + dot));
+    name = name.substr(0, dot).substr(has_added_dot && dot > 0 ? 1 : 0);
+  }
+  return fmt::format("{}{}", folder, name);
+}
+
+bool is_secret_setting(std::string_view key, const boost::json::value& value) {
+  if (const auto* object = value.if_object()) {
+    return std::any_of(object->begin(), object->end(),
+                       [](const auto& member) { return is_secret_setting(member.key(), member.value()); });
+  }
+  if (const auto* array = value.if_array())
+    return std::any_of(array->begin(), array->end(),
+                       [&](const auto& item) { return is_secret_setting(key, item); });
+  if (!value.is_string()) return false;
+  const std::string_view text = value.get_string();
+  // What is before the last colon is a registry's address, as in `//npm.test/:_authToken`.
+  const std::string_view name = key.substr(key.rfind(':') + 1);
+  return (names_secret(name) && !is_switch(text) && !harmless_value(name, text)) ||
+         !find_url_passwords(text).empty();
 }
 
 void collect_strings(const boost::json::value& value, std::set<std::string>& strings) {
@@ -110,11 +152,15 @@ void undo_sample_values(SettingsVersions& versions, const SettingsSyntax& syntax
 }  // namespace
 
 std::optional<SettingsFormat> mixed_settings_format(std::string_view path) {
-  for (const SettingsName& name : settings_names) {
-    if (has_ending(path, name.ending)) return name.format;
-  }
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  return is_dotenv_name(name) ? std::optional(SettingsFormat::dotenv) : std::nullopt;
+  if (const auto format = format_by_name(path)) return format;
+  const std::string original = original_path(path);
+  return original != path ? format_by_name(original) : std::nullopt;
+}
+
+Result<SettingsTree> parse_settings(const SettingsSyntax& syntax, std::string_view text) {
+  if (contains(text, {"\0", 1})) return Error{"it is in UTF-16, or is not text"};
+  if (text.size() > max_file_bytes) return Error{"it is too large"};
+  return syntax.parse(without_byte_order_mark(text));
 }
 
 bool is_line_format(SettingsFormat format) {
@@ -128,7 +174,8 @@ std::unique_ptr<SettingsSyntax> syntax_of(SettingsFormat format, const SettingsC
   if (is_line_format(format)) return line_syntax(format);
   if (format == git_config) return git_syntax(context.git);
   if (format == yarnrc_yaml || format == pnpm_yaml) return yaml_syntax();
-  if (format == uv_toml || format == bunfig || format == cargo_config || format == codex_config)
+  if (format == uv_toml || format == bunfig || format == cargo_config || format == codex_config ||
+      format == mise_config)
     return toml_syntax();
   return json_syntax();
 }
@@ -137,13 +184,24 @@ std::string generate_settings(SettingsFormat format, std::string_view users_text
                               const SettingsContext& context) {
   const auto syntax = syntax_of(format, context);
   const auto users = parse_settings(*syntax, users_text);
-  return syntax->write(users ? harmless_settings(format, *users, context) : SettingsTree());
+  if (users) return syntax->write(harmless_settings(format, *users, context));
+  const std::string empty = syntax->write({});
+  if (!empty.empty()) return empty;
+  return fmt::format("# keyweir cannot read the original of this file: {}.\n",
+                     printable(users.error().message));
+}
+
+bool has_secret_setting(SettingsFormat format, std::string_view text, const SettingsContext& context) {
+  const auto tree = parse_settings(*syntax_of(format, context), text);
+  return tree && is_secret_setting("", *tree);
 }
 
 Result<std::string> apply_settings_edits(SettingsFormat format, std::string_view users_text,
                                          std::string_view given_text, std::string_view box_text,
                                          const SettingsContext& context) {
   if (given_text == box_text) return std::string(users_text);
+  if (box_text.size() > most_edited_bytes)
+    return Error{"the box's version is over 128 KiB; make this change by hand"};
   const auto syntax = syntax_of(format, context);
   auto users = parse_settings(*syntax, users_text);
   auto given = parse_settings(*syntax, given_text);

@@ -26,6 +26,7 @@ enum class SettingsFormat : std::uint8_t {
   cargo_config,
   go_env,
   gradle_properties,
+  mise_config,
   mcp_json,
   claude_settings,
   codex_config,
@@ -33,7 +34,7 @@ enum class SettingsFormat : std::uint8_t {
   opencode_json,
 };
 
-// By the last parts of a path, in any letter case.
+// By the last parts of a path, in any letter case. A backup, such as `.npmrc.bak`, is like its original.
 std::optional<SettingsFormat> mixed_settings_format(std::string_view path);
 
 struct SettingsContext {
@@ -43,9 +44,13 @@ struct SettingsContext {
   std::string example{};  // the text of the committed `.env.example`, or empty
 };
 
-// The same text gives the same file. What cannot be parsed gives an empty but valid one.
+// The same text gives the same file. What cannot be parsed gives a valid one with no settings, and with the
+// reason if the format has comments.
 std::string generate_settings(SettingsFormat format, std::string_view users_text,
                               const SettingsContext& context);
+
+// Whether a setting's name says that its value is a secret, or a URL in it has a password.
+bool has_secret_setting(SettingsFormat format, std::string_view text, const SettingsContext& context);
 
 // The user's text with what the box changed from `given_text` to `box_text`, setting by setting. Nothing that
 // stands in for a secret is written back, and no secret moves to where a box would be shown it. An error if

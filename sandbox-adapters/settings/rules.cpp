@@ -41,10 +41,9 @@ SettingsRules with_mcp_servers(const std::string& table, SettingsRules rules) {
 constexpr std::string_view node_preferences =
     "ignore-*|*release-age*|*ReleaseAge*|before|*built-dependencies*|*BuiltDependencies*|allow-*|allowBuilds|"
     "trust-policy*|trustPolicy*|audit*|save-*|engine-strict|omit|include|install-*|tag|access|loglevel|"
-    "lockfile*|"
-    "package-lock*|node-linker|nodeLinker|*hoist*|*peer*|resolution-mode|*workspace*|node-options|node-"
-    "version|"
-    "use-node-version|script-shell|message|fetch-*|network-*|maxsockets|replace-registry-host|runtime|target|"
+    "lockfile*|package-lock*|node-linker|nodeLinker|*hoist*|*peer*|resolution-mode|*workspace*|node-options|"
+    "node-version|use-node-version|script-shell|message|fetch-*|network-*|maxsockets|replace-registry-host|"
+    "runtime|target|"
     "arch|cpu|os|libc|virtual-store-dir|modules-dir|package-import-method|verify-*|init-*|init.*|version-*|"
     "yarn-path|yarn-offline-*|--*";
 
@@ -132,6 +131,10 @@ SettingsRules make_rules(SettingsFormat format) {
       return {.never = "systemProp.*proxy*|systemProp.javax.net.ssl.*",
               .variables = "*",
               .texts = "org.gradle.jvmargs|kotlin.daemon.jvmargs|org.gradle.java.*|POM_*|*description"};
+    case mise_config:
+      return {.never = "env/_",
+              .variables = "env|vars/* tasks/*/env/*",
+              .texts = "tools|alias|tool_alias|plugins|settings|min_version|tasks"};
     case claude_settings:
       return claude_rules();
     case codex_config:

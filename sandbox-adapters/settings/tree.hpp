@@ -33,6 +33,8 @@ std::unique_ptr<SettingsSyntax> git_syntax(const std::optional<Path>& git);
 bool is_line_format(SettingsFormat format);
 std::unique_ptr<SettingsSyntax> line_syntax(SettingsFormat format);
 std::unique_ptr<SettingsSyntax> syntax_of(SettingsFormat format, const SettingsContext& context);
+// As `syntax` does, for a file as a user may have saved it.
+Result<SettingsTree> parse_settings(const SettingsSyntax& syntax, std::string_view text);
 
 // The part that a box may have. A list keeps its length, so that its items can be told apart again.
 SettingsTree harmless_settings(SettingsFormat format, const SettingsTree& users,

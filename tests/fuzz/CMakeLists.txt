@@ -9,7 +9,7 @@ keyweir_sources(targets ${CMAKE_CURRENT_SOURCE_DIR}/targets)
 set(rigs policy/model.cpp providers/scrub/rig.cpp support/scratch.cpp)
 list(TRANSFORM rigs PREPEND ../unit/)
 # The config's parser alone, since its module would bring `main` and every command.
-set(config cli/config.cpp cli/locations.cpp sandbox-adapters/kubernetes/bypass.cpp)
+set(config cli/config.cpp cli/locations.cpp)
 list(TRANSFORM config PREPEND ${PROJECT_SOURCE_DIR}/)
 
 add_executable(${program} ${program}.cpp fuzz.cpp leaks.cpp ${targets} ${rigs} ${config})
@@ -17,7 +17,7 @@ target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(${program} PRIVATE ../unit)
 target_compile_definitions(${program} PRIVATE KEYWEIR_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/seeds")
 pkg_check_modules(brotli_encoder REQUIRED IMPORTED_TARGET libbrotlienc)
-target_link_libraries(${program} PRIVATE keyweir_proxy ZLIB::ZLIB PkgConfig::brotli_encoder PkgConfig::zstd)
+target_link_libraries(${program} PRIVATE keyweir_proxy keyweir_sandbox-adapters ZLIB::ZLIB PkgConfig::brotli_encoder PkgConfig::zstd)
 
 if(program STREQUAL fuzzer)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)

@@ -44,9 +44,12 @@ TEST_CASE("mixed settings are known by the end of their path") {
   CHECK(mixed_settings_format("a/.Cargo/config.toml") == cargo_config);
   CHECK(mixed_settings_format(".vscode/mcp.json") == mcp_json);
   CHECK(mixed_settings_format(".claude/settings.local.json") == claude_settings);
-  for (const char* other :
-       {"", ".env.example", "x/.env.sample", ".env.d.ts", "config.toml", "my.cargo/config.toml",
-        "settings.json", ".environment", ".env/pyvenv.cfg", "xuv.toml"})
+  for (const char* copy : {"a/.npmrc~", ".npmrc.bak", "a/#.npmrc#", ".npmrc.swp"})
+    CHECK(mixed_settings_format(copy) == npmrc);
+  CHECK(mixed_settings_format("a/.pip.conf.swp") == pip_conf);
+  for (const char* other : {"", ".env.example", "x/.env.sample", ".env.d.ts", "config.toml",
+                            "my.cargo/config.toml", "settings.json", ".environment", ".env/pyvenv.cfg",
+                            "xuv.toml", ".swp", "~", "a.bak", ".env.example.bak"})
     CHECK_FALSE(mixed_settings_format(other));
 }
 
@@ -56,7 +59,7 @@ TEST_CASE("a generated .env keeps what is plainly no secret") {
         "APP_NAME=\"My App\"", "API=https://api.example.com/v1", "REDIS=localhost:6379", "TOKEN_TTL=3600",
         "MODEL=gpt-4o-mini", "NEXTAUTH_URL=http://localhost:3000", "BUCKET=a1b2c3d4e5f6",
         "SHARED_KEY=x9Y8z7W6v5U4", "DATA=./data/app.db", "SELF=\"http://${HOST}:${PORT}/api\"",
-        "DB=sqlite:///app.db", "ORIGINS=http://a.test,http://b.test"})
+        "DB=sqlite:///app.db", "TITLE=\"Café Мир\"", "ORIGINS=http://a.test,http://b.test"})
     CHECK(generated(dotenv, "# a note\n" + line + " # another\n") == line + "\n");
 }
 
@@ -74,6 +77,7 @@ TEST_CASE("a generated .env has stand-ins for the rest") {
       {"A=postgres://me:pa/ss@db/app", "A=keyweir-withheld"},
       {"A=postgres://app:word@db:5432/app?sslmode=require",
        "A=\"postgres://app@db:5432/app?sslmode=require\""},
+      {"A=https://to/ken@sentry.test/1", "A=keyweir-withheld"},
       {"A=redis://:word@cache", "A=redis://cache"},
       {"A=https://word@sentry.test/1", "A=https://sentry.test/1"},
       {"A=https://h.test/hook/Zx81kQp0Lm3v?key=word",
@@ -84,7 +88,6 @@ TEST_CASE("a generated .env has stand-ins for the rest") {
     CHECK(text.substr(text.starts_with('#') ? text.find('\n') + 1 : 0) == expected + "\n");
   }
   CHECK(generated(dotenv, "\xEF\xBB\xBFPORT = 1\r\nMODE='test'\r\n") == "PORT=1\nMODE=test\n");
-  CHECK(generated(dotenv, "PORT=1\nA=\"open\n").empty());
   CHECK(generated(envrc, "use nix\nLOCAL=1\nexport PORT=1\n") == "export PORT=1\n");
 }
 
@@ -161,11 +164,33 @@ TEST_CASE("package managers keep their registries and safeguards, and lose their
         "GOPROXY=https://a.test,direct\n");
 }
 
-TEST_CASE("what cannot be parsed gives an empty file that its tool can read") {
+TEST_CASE("what cannot be parsed gives a file that its tool can read, with the reason") {
   CHECK(generated(mcp_json, "{\"a\": ") == "{}\n");
   CHECK(generated(mcp_json, std::string(5000, '[')) == "{}\n");
   for (const SettingsFormat format : {uv_toml, yarnrc_yaml, pip_conf, git_config})
-    CHECK(generated(format, "[a\nb = 'word").empty());
+    CHECK_THAT(generate_settings(format, "[a\nb = 'word", settings_context()),
+               has_text("# keyweir cannot read") && !has_text("word"));
+  CHECK_THAT(generate_settings(dotenv, "PORT=1\nA=\"open\n", {}),
+             has_text("line 2 is never closed") && !has_text("PORT"));
+  CHECK_THAT(generate_settings(dotenv, std::string("A\0=\0", 4), {}), has_text("UTF-16"));
+}
+
+TEST_CASE("an edit past the limits is refused") {
+  std::string lines;
+  for (int i = 0; i < 500; ++i) lines += "A" + std::to_string(i) + "=1\n";
+  CHECK(after_edit(dotenv, "", "", lines) == lines);
+  CHECK_THAT(after_edit(dotenv, "", "", lines + "B=1\n"), has_text("more than 500 settings"));
+  CHECK(after_edit(dotenv, "", "", std::string(128 << 10, '#')).empty());
+  CHECK_THAT(after_edit(dotenv, "", "", std::string((128 << 10) + 1, '#')), has_text("over 128 KiB"));
+}
+
+TEST_CASE("a setting is a secret by its name, or by a password in its URL") {
+  CHECK(has_secret_setting(npmrc, "//r.test/:_authToken=word", {}));
+  CHECK(has_secret_setting(dotenv, "DB=postgres://app:word@db/app", {}));
+  CHECK(has_secret_setting(mcp_json, R"({"a": [{"headers": {"Authorization": "Bearer word"}}]})", {}));
+  CHECK_FALSE(has_secret_setting(
+      npmrc, "//r.test/:_authToken=${TOKEN}\n@auth:registry=https://r.test\nalways-auth=true", {}));
+  CHECK_FALSE(has_secret_setting(dotenv, "API_KEY=\nID=a1b2c3d4e5f6\nDB=postgres://app:${WORD}@db/app", {}));
 }
 
 TEST_CASE("commands keep all but their secrets") {
