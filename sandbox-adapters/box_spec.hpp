@@ -46,6 +46,7 @@ struct BoxSpec {
   Path working_folder{};                            // as the box sees it
   SharedFolder home{};                              // private and lasting; also among `mounts`
   std::map<std::string, std::string> home_files{};  // for `run_in_box` to seed it with
+  std::map<std::string, Path> home_copies{};        // likewise, from these files of the user's
   std::vector<std::uint16_t> host_ports{};
   std::vector<std::uint16_t> publish{};
 

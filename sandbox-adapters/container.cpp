@@ -5,6 +5,7 @@
 #include "base/subprocess.hpp"
 #include "base/text.hpp"
 #include "sandbox-adapters/engines.hpp"
+#include "sandbox-adapters/home/account.hpp"
 #include "sandbox-adapters/programs.hpp"
 #include "sandbox-adapters/relay.hpp"
 #include "sandbox-adapters/relayed_box.hpp"
@@ -81,6 +82,8 @@ class ContainerEngine : public Adapter {
                 // Otherwise SELinux would want the workspace relabelled, and still block the proxy's socket.
                 "--security-opt=label=disable", "--log-driver=none", "--no-healthcheck", "--sig-proxy=false",
                 "--workdir=" + spec.working_folder.string()};
+    append_words(words,
+                 {"--hostname=" + box_host_name(spec), "--add-host=" + box_host_name(spec) + ":127.0.0.1"});
     if (spec.terminal) words.emplace_back("--tty");
     append_words(words, or_throw(own_options(program)));
     if (!spec.runtime.empty()) append_words(words, runtime_options(spec.runtime));

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <set>
-
 #include "base/host.hpp"
 #include "base/subprocess.hpp"
 #include "base/text.hpp"
@@ -18,15 +16,6 @@ std::string text_of_plain_file(const Path& file) {
   if (type_of(resolve_links(file).real) != std::filesystem::file_type::regular) return {};
   const auto text = read_file(file);
   return text ? *text : std::string();
-}
-
-std::string git_quoted(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\') quoted += '\\';
-    if (!is_control(c)) quoted += c;
-  }
-  return quoted + '"';
 }
 
 // Those that hold in `folder`, or those of one file. git names a repository's files from its `top`.
@@ -52,9 +41,9 @@ std::vector<GitSetting> list_settings(const Path& git, const Path& folder, const
     const std::string_view origin = fields[i + 1];
     const std::string_view entry = fields[i + 2];
     const std::size_t end = entry.find('\n');
-    if (end == std::string_view::npos) continue;
     settings.push_back({std::string(fields[i]), top / origin.substr(origin.find(':') + 1),
-                        std::string(entry.substr(0, end)), std::string(entry.substr(end + 1))});
+                        std::string(entry.substr(0, end)),
+                        std::string(end == std::string_view::npos ? "true" : entry.substr(end + 1))});
   }
   return settings;
 }
@@ -140,30 +129,6 @@ GitReferences GitSettings::common_references() const {
 }
 
 std::map<std::string, std::string> GitSettings::home_files(const std::vector<Mount>& mounts) const {
-  std::string text =
-      "# Written by keyweir. With these two, a new branch is pushed without writing .git/config.\n"
-      "[push]\n\tdefault = current\n[branch]\n\tautoSetupMerge = false\n";
-  for (const std::string_view key : {"user.name", "user.email", "init.defaultbranch", "pull.rebase"}) {
-    const std::size_t dot = key.find('.');
-    if (const GitSetting* setting = last(key))
-      text += fmt::format("[{}]\n\t{} = {}\n", key.substr(0, dot), key.substr(dot + 1),
-                          git_quoted(setting->value));
-  }
-  std::map<std::string, std::set<std::string>> ssh_prefixes;
-  const auto add_usual = [&](const std::string& host) {
-    ssh_prefixes[host].insert({"git@" + host + ":", "ssh://git@" + host + "/"});
-  };
-  for (const char* host : {"github.com", "gitlab.com", "bitbucket.org"}) add_usual(host);
-  for (const GitRemote& remote : remotes()) {
-    if (remote.ssh_prefix.empty()) continue;
-    add_usual(remote.host);
-    ssh_prefixes[remote.host].insert(remote.ssh_prefix);
-  }
-  for (const auto& [host, prefixes] : ssh_prefixes) {
-    text += fmt::format("[url \"https://{}/\"]\n", host);
-    for (const std::string& prefix : prefixes) text += fmt::format("\tinsteadOf = {}\n", git_quoted(prefix));
-  }
-
   // A repository's own settings, or any that a box can write, could name any of the user's files.
   const GitSetting* ignore = last("core.excludesfile");
   const Path home = user_home();
@@ -173,7 +138,8 @@ std::map<std::string, std::string> GitSettings::home_files(const std::vector<Mou
   const bool is_users_own =
       !home.empty() && !writable.is_writable(home) && !writable.can_influence(resolve_links(list));
   auto files = git_files_for_masks(mounts, top_, is_users_own ? text_of_plain_file(list) : "");
-  files[".gitconfig"] = text;
+  // With these two, a new branch is pushed without writing .git/config.
+  files[".config/git/config"] += "[push]\n\tdefault = current\n[branch]\n\tautoSetupMerge = false\n";
   return files;
 }
 

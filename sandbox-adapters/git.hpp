@@ -43,13 +43,12 @@ class GitSettings {
   std::vector<GitRemote> remotes() const;   // `origin` first
   GitReferences common_references() const;  // what holds in every repository, with its own files
   const Path& top() const { return top_; }  // the nearest folder that has a `.git`, or else the root
-  // For the private home, by path: the user's identity, and what git needs to work through the proxy
-  // and beside these mounts.
+  const std::vector<GitSetting>& all() const { return settings_; }
+  const GitSetting* last(std::string_view key) const;
+  // For the private home, by path: what git needs to work beside these mounts.
   std::map<std::string, std::string> home_files(const std::vector<Mount>& mounts) const;
 
  private:
-  const GitSetting* last(std::string_view key) const;
-
   Path top_;
   std::vector<GitSetting> settings_;
 };

@@ -7,9 +7,9 @@
 #include "sandbox-adapters/credentials.hpp"
 #include "sandbox-adapters/git.hpp"
 #include "sandbox-adapters/guards.hpp"
+#include "sandbox-adapters/home/home_plan.hpp"
 #include "sandbox-adapters/private_home.hpp"
 #include "sandbox-adapters/programs.hpp"
-#include "sandbox-adapters/registries.hpp"
 #include "sandbox-adapters/toolchains.hpp"
 
 namespace keyweir {
@@ -201,7 +201,7 @@ BoxSpec plan_box(const BoxWishes& wishes, const Adapter::Traits& traits) {
   check_helpers(layout, wishes);
   const std::optional<Path> git = find_program("git", layout);
   const std::vector<Path> programs =
-      traits.host_system ? show_system(layout, wishes.command.at(0)) : std::vector<Path>();
+      traits.host_system ? show_system(layout, wishes.command.at(0), spec.workspace) : std::vector<Path>();
 
   or_throw(make_private_folder(wishes.state));
   make_runs_folder();
@@ -226,14 +226,13 @@ BoxSpec plan_box(const BoxWishes& wishes, const Adapter::Traits& traits) {
   if (spec.workspace) guards.guard_workspace(*spec.workspace);
   add_private_home(spec, layout, masked, traits);
 
-  RegistrySettings registries = RegistrySettings::read();
   spec.home_files = git_settings.home_files(spec.mounts);
-  spec.home_files.merge(registries.home_files);
+  Variables settings = plan_home(spec, wishes, layout, git_settings, traits.host_system);
   const Path here = std::filesystem::current_path();
   spec.working_folder = spec.workspace.value_or(spec.home.in_box);
   if (spec.workspace && is_within(here, *spec.workspace) && layout.is_visible(here))
     spec.working_folder = here;
-  spec.environment = plan_variables(wishes, traits, std::move(registries.variables));
+  spec.environment = plan_variables(wishes, traits, std::move(settings));
   spec.environment["HOME"] = spec.home.in_box;
   return spec;
 }

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
-#include "sandbox-adapters/box_spec.hpp"
+#include "sandbox-adapters/home/sources.hpp"
 
 namespace keyweir {
 
-// Where this machine's package managers are set to fetch from. It holds none of their tokens.
+// How this machine's package managers are set up: their registries, and safeguards such as `ignore-scripts`.
+// It holds none of their tokens.
 struct RegistrySettings {
   struct Registry {
     std::string manager;  // npm, pip, cargo or go
@@ -16,12 +16,11 @@ struct RegistrySettings {
     bool replaces_default;
   };
 
-  // From the user's and the system's files, and the environment.
-  static RegistrySettings read();
+  // From the environment, the user's files, and those of the system's that the box does not see.
+  static RegistrySettings read(const HomeSources& sources);
 
   std::vector<Registry> registries;
-  std::map<std::string, std::string> home_files;  // by their path from the home folder
-  Variables variables;
+  HomePlan home;
 };
 
 }  // namespace keyweir

@@ -1,9 +1,12 @@
 #include "sandbox-adapters/relay.hpp"
 
 #include <fmt/core.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
 
 #include <set>
 
+#include "base/log.hpp"
 #include "relay/joining.hpp"
 
 namespace keyweir {
@@ -17,6 +20,35 @@ std::string loopback_port(std::uint16_t port) { return fmt::format("localhost:{}
 
 std::set<std::uint16_t> each_once(const std::vector<std::uint16_t>& ports) {
   return {ports.begin(), ports.end()};
+}
+
+bool is_taken_on_ipv6(std::uint16_t port) {
+  const Descriptor probe(::socket(AF_INET6, SOCK_STREAM, 0));
+  sockaddr_in6 address{};
+  address.sin6_family = AF_INET6;
+  address.sin6_port = htons(port);
+  address.sin6_addr = in6addr_loopback;
+  const int on = 1;
+  ::setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  return ::bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 &&
+         errno == EADDRINUSE;
+}
+
+// Another box, or the user's own dev server, may have the port. One on `::1` would get the browser's
+// requests.
+Descriptor listen_for_published(std::uint16_t port) {
+  try {
+    Descriptor listener = relay::listen_at(loopback_port(port));
+    if (!is_taken_on_ipv6(port)) return listener;
+  } catch (const UserError&) {  // NOLINT(bugprone-empty-catch): any free port does then
+  }
+  Descriptor listener = relay::listen_at(loopback_port(0));
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+  ::getsockname(listener.get(), reinterpret_cast<sockaddr*>(&address), &size);
+  log_line(fmt::format("keyweir: port {0} is not free here, so the box's port {0} is at localhost:{1}", port,
+                       ntohs(address.sin_port)));
+  return listener;
 }
 
 }  // namespace
@@ -53,8 +85,7 @@ void open_relayed_ports(const BoxSpec& spec) {
     }
     const auto waiting =
         std::make_shared<Descriptor>(relay::listen_at(port_socket(spec.shared.on_host, port)));
-    relay::forward(relay::listen_at(loopback_port(port)),
-                   [waiting] { return relay::call_waiting(waiting->get()); });
+    relay::forward(listen_for_published(port), [waiting] { return relay::call_waiting(waiting->get()); });
   }
   for (const std::uint16_t port : host_ports) {
     relay::forward(relay::listen_at(port_socket(spec.shared.on_host, port)),

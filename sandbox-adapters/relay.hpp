@@ -16,7 +16,8 @@ inline constexpr std::uint16_t box_proxy_port = 8899;  // on the box's own loopb
 // `forward_proxy` the one that leads `box_proxy_port` to `proxy_socket`. Append `--` and the command.
 std::vector<std::string> relay_arguments(const BoxSpec& spec, bool forward_proxy);
 
-// Opens the host's side of those options, which is served until the process ends. Throws UserError.
+// Opens the host's side of those options, which is served until the process ends. A published port that is
+// taken gets a free one, which is named on stderr. Throws UserError.
 void open_relayed_ports(const BoxSpec& spec);
 
 }  // namespace keyweir

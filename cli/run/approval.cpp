@@ -3,54 +3,105 @@
 #include <fmt/format.h>
 
 #include "base/crypto.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/user_files.hpp"
 #include "cli/output.hpp"
 #include "cli/prompt.hpp"
 #include "policy/diff/diff.hpp"
+#include "sandbox-adapters/committed_secrets.hpp"
+#include "sandbox-adapters/git.hpp"
+#include "sandbox-adapters/programs.hpp"
 
 namespace keyweir {
 namespace {
 
-Path approval_place(const Path& state, const Policy& policy, bool is_named) {
+// A file of approved texts. One that worktrees share names each text as the main worktree has it.
+struct ApprovalRecord {
+  Path file;
+  Path top{};
+  Path main_top{};
+
+  std::string line_start(const Path& policy_file) const {
+    const bool is_shared = is_within(policy_file, top);
+    return percent_encode((is_shared ? main_top / policy_file.lexically_relative(top) : policy_file).native(),
+                          "/") +
+           " ";
+  }
+
+  // A line for each file: its path and its text.
+  std::string text_for(const Policy& policy) const {
+    std::string text;
+    for (const PolicySource& source : policy.sources()) {
+      if (!source.file.empty()) text += line_start(source.file) + to_base64(source.text) + "\n";
+    }
+    return text;
+  }
+
+  bool holds(const Policy& policy) const {
+    const auto text = read_file(file);
+    return text && *text == text_for(policy);
+  }
+
+  void write(const Policy& policy) const {
+    if (holds(policy)) return;
+    or_throw(make_private_folder(file.parent_path().parent_path()));
+    or_throw(make_private_folder(file.parent_path()));
+    or_throw(write_atomically(file, text_for(policy), owner_only));
+  }
+};
+
+Path first_file_of(const Policy& policy) {
   const auto& sources = policy.sources();
   const auto first = std::find_if(sources.begin(), sources.end(),
                                   [](const PolicySource& each) { return !each.file.empty(); });
-  const std::string name = to_hex(sha256(first == sources.end() ? "" : first->file.native())).substr(0, 32);
-  return state / "approved" / (is_named ? name + ".named" : name);
+  return first == sources.end() ? Path() : first->file;
 }
 
-std::string approval_line_start(const Path& file) { return percent_encode(file.native(), "/") + " "; }
-
-// A line for each file: its path and its text.
-std::string approval_text(const Policy& policy) {
-  std::string text;
-  for (const PolicySource& source : policy.sources()) {
-    if (!source.file.empty()) text += approval_line_start(source.file) + to_base64(source.text) + "\n";
-  }
-  return text;
+Path approval_place(const Path& state, const Path& policy_file, std::string_view kind) {
+  return state / "approved" / to_hex(sha256(policy_file.native())).substr(0, 32).append(kind);
 }
 
-bool holds_approval_of(const Path& file, const Policy& policy) {
-  const auto text = read_file(file);
-  return text && *text == approval_text(policy);
+// Such a path, as in `write: [../cache]`, is another folder for each worktree.
+bool grants_beside(const Policy& policy, const Path& top) {
+  const auto is_beside = [&](const BoxSection::Folder& folder) {
+    return folder.place.text().find_first_of("/~") != 0 && !is_within(resolve_links(folder.path).real, top);
+  };
+  const BoxSection& box = policy.box();
+  return std::any_of(box.read.begin(), box.read.end(), is_beside) ||
+         std::any_of(box.write.begin(), box.write.end(), is_beside);
 }
 
-void write_approval(const Path& file, const Policy& policy) {
-  if (holds_approval_of(file, policy)) return;
-  or_throw(make_private_folder(file.parent_path().parent_path()));
-  or_throw(make_private_folder(file.parent_path()));
-  or_throw(write_atomically(file, approval_text(policy), owner_only));
+// The policy's own first. In a repository, then the main worktree's, and the one that other worktrees write.
+std::vector<ApprovalRecord> approval_records(const Path& state, const Policy& policy, bool is_named) {
+  const Path file = first_file_of(policy);
+  std::vector<ApprovalRecord> records{{approval_place(state, file, is_named ? ".named" : "")}};
+  Path top = file.parent_path();
+  while (top.has_relative_path() && type_of(top / ".git") == std::filesystem::file_type::not_found)
+    top = top.parent_path();
+  if (is_named || !top.has_relative_path() || grants_beside(policy, top)) return records;
+  Path main_top = repository_elsewhere(top).value_or(top);
+  if (main_top.filename() == ".git") main_top = main_top.parent_path();
+  for (const char* kind : {"", ".worktrees"})
+    records.push_back({approval_place(state, main_top / file.lexically_relative(top), kind), top, main_top});
+  return records;
+}
+
+void write_approval(const std::vector<ApprovalRecord>& records, const Policy& policy) {
+  records.front().write(policy);
+  // The latest approval replaces the shared one, so that a narrowing holds for new worktrees.
+  if (records.size() > 1) records.back().write(policy);
 }
 
 // Absent if there is none, or if it no longer loads, as after a provider was removed.
-std::optional<Policy> approved_policy(const Path& record, const Locations& locations, const Config& config) {
-  const auto text = read_file(record);
+std::optional<Policy> approved_policy(const ApprovalRecord& record, const Locations& locations,
+                                      const Config& config) {
+  const auto text = read_file(record.file);
   if (!text) return std::nullopt;
   const auto lines = split(*text, "\n");
   const auto read_approved = [&](const Path& name, bool /*included*/) -> Result<PolicySource> {
     const Path file = policy_file_of(name);
-    const std::string start = approval_line_start(file);
+    const std::string start = record.line_start(file);
     for (const std::string_view line : lines) {
       if (line.starts_with(start))
         return PolicySource{name, file, from_base64(line.substr(start.size())).value_or("")};
@@ -84,21 +135,27 @@ std::string whole_policy(const Policy& policy) {
 bool can_ask_approval() { return has_terminal() && ::isatty(STDERR_FILENO) == 1; }
 
 Path approval_file(const Locations& locations, const Policy& policy) {
-  return approval_place(locations.state(), policy, locations.policy_is_named());
+  return approval_records(locations.state(), policy, locations.policy_is_named()).front().file;
 }
 
 void record_approval(const Locations& locations, const Policy& policy) {
-  write_approval(approval_file(locations, policy), policy);
+  write_approval(approval_records(locations.state(), policy, locations.policy_is_named()), policy);
 }
 
 std::string unapproved_part(const Locations& locations, const Config& config, const Policy& policy) {
-  const Path record = approval_file(locations, policy);
-  if (holds_approval_of(record, policy)) return {};
-  const std::optional<Policy> approved = approved_policy(record, locations, config);
-  if (!approved) return whole_policy(policy);
+  const auto records = approval_records(locations.state(), policy, locations.policy_is_named());
+  std::optional<Excess> first_excess;
+  for (const ApprovalRecord& record : records) {
+    if (record.holds(policy)) return {};
+    const std::optional<Policy> approved = approved_policy(record, locations, config);
+    if (!approved) continue;
+    Excess excess = excess_of(policy, *approved, WallClock::now());
+    if (excess.proved_empty()) return {};
+    if (!first_excess) first_excess = std::move(excess);
+  }
+  if (!first_excess) return whole_policy(policy);
+  const Excess& excess = *first_excess;
   constexpr std::size_t most_changes = 20;
-  const Excess excess = excess_of(policy, *approved, WallClock::now());
-  if (excess.proved_empty()) return {};
   // Nothing is approved unseen, so a list that is cut short comes with the whole.
   const bool is_cut = excess.changes.size() + excess.undecided.size() > most_changes;
   return fmt::format("{}{} allows more than when you approved it:\n{}",
@@ -122,9 +179,31 @@ void require_approval(const Locations& locations, const Config& config, const Po
 
 void carry_approval(const Path& state, const Policy& before, const Policy& after) {
   for (const bool is_named : {false, true}) {
-    const Path file = approval_place(state, before, is_named);
-    if (holds_approval_of(file, before)) write_approval(file, after);
+    const auto records = approval_records(state, before, is_named);
+    const auto holds_it = [&](const ApprovalRecord& record) { return record.holds(before); };
+    if (std::any_of(records.begin(), records.end(), holds_it))
+      write_approval(approval_records(state, after, is_named), after);
   }
+}
+
+void name_committed_secrets(const Path& policy_file) {
+  constexpr std::size_t most_named = 20;
+  const Path folder = resolve_links(std::filesystem::absolute(policy_file).parent_path()).real;
+  Layout workspace;
+  if (folder != user_home()) workspace.show({folder, {}}, Mount::Kind::writable);
+  const auto git = find_program("git", workspace);
+  if (!git) return;
+  const auto found = find_committed_secrets(*git, folder);
+  if (!found)
+    return log_line("keyweir: committed files were not searched for tokens: " +
+                    printable(found.error().message));
+  if (found->empty()) return;
+  log_line(
+      "keyweir: a box can read what is committed, and these files seem to hold a token or a key. Revoke any "
+      "that is real:");
+  for (const std::string& path : std::span(*found).first(std::min(found->size(), most_named)))
+    log_line("    " + printable(path));
+  if (found->size() > most_named) log_line(fmt::format("    and {} more", found->size() - most_named));
 }
 
 }  // namespace keyweir

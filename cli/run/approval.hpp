@@ -6,7 +6,7 @@
 
 // A cloned repository must not grant itself the user's tokens, so its policy is approved before it is used.
 // The state folder keeps the approved texts. A policy that --policy names is approved by that, until the box
-// has had a chance to write it. All throw UserError.
+// has had a chance to write it. The worktrees of a repository share their approval. All throw UserError.
 namespace keyweir {
 
 Path approval_file(const Locations& locations, const Policy& policy);
@@ -18,6 +18,9 @@ bool can_ask_approval();  // whether there is a terminal
 
 // Shows that and asks, if there is a terminal. It throws unless the answer is yes.
 void require_approval(const Locations& locations, const Config& config, const Policy& policy);
+
+// On stderr, those below the policy's folder: a box can read whatever git can show it.
+void name_committed_secrets(const Path& policy_file);
 
 // For an edit that the user has made through keyweir: whichever approval `before` had, `after` has.
 void carry_approval(const Path& state, const Policy& before, const Policy& after);

@@ -4,19 +4,24 @@
 #include <openssl/x509.h>
 
 #include "base/crypto.hpp"
-#include "base/log.hpp"
 #include "base/text.hpp"
 #include "cli/box_environment.hpp"
+#include "cli/output.hpp"
 #include "policy/preset.hpp"
 #include "providers/box_files.hpp"
 #include "providers/stores/store.hpp"
-#include "sandbox-adapters/layout.hpp"
+#include "sandbox-adapters/home/account.hpp"
+#include "sandbox-adapters/home/agents.hpp"
+#include "sandbox-adapters/home/nss_database.hpp"
+#include "sandbox-adapters/home/seeding.hpp"
+#include "sandbox-adapters/paths.hpp"
 #include "sandbox-adapters/relay.hpp"
 
 namespace keyweir {
 namespace {
 
 using HomeFiles = std::map<std::string, std::string>;
+using HomeSeeds = std::map<std::string, HomeSeed>;
 
 // Making them takes a good part of a start, so they are kept until the authority or the system's roots
 // change.
@@ -45,23 +50,65 @@ void share_trust_and_relay(const SharedFolder& shared, const Setup& setup) {
   std::filesystem::permissions(shared.on_host / relay_name, std::filesystem::perms{0755});
 }
 
-// A file is written when it is missing or its seed has changed, so what the box adds to it lasts.
-void seed_home(const Path& home, const HomeFiles& seeds) {
-  const Path record = home.parent_path() / "seeds";
-  const auto earlier = read_file(record);
-  std::string digests;
-  for (const auto& [path, content] : seeds) {
-    const std::string digest = to_hex(hmac_sha256(path, content)) + "\n";
-    const bool is_there = type_of(home / path) != std::filesystem::file_type::not_found;
-    if (!is_there || !earlier || !contains(*earlier, digest)) {
-      if (const auto written = write_box_files(home, {{path, content}}); !written) {
-        log_line("keyweir: " + printable(written.error().message));
-        continue;
-      }
-    }
-    digests += digest;
+// Chromium on Linux reads no variable, and not the system's roots. A new database differs each time, so one
+// is kept for each authority.
+void add_chromium_trust(HomeSeeds& seeds, const Path& state) {
+  const std::string authority = or_throw(read_file(TrustFiles{state}.certificate));
+  const Path folder = state / "box-trust" / ("nss-" + to_hex(sha256(authority)).substr(0, 16));
+  if (type_of(folder) == std::filesystem::file_type::not_found) {
+    const Path draft = folder.native() + "." + to_hex(random_bytes(8));
+    std::error_code ignored;  // another run may have been quicker
+    if (make_private_folder(draft) && make_nss_database(draft, authority)) rename(draft, folder, ignored);
+    remove_all(draft, ignored);
   }
-  if (!earlier || *earlier != digests) or_throw(write_atomically(record, digests, owner_only));
+  for (const std::string name : {"cert9.db", "key4.db"}) {
+    if (const auto content = read_file(folder / name)) seeds[".pki/nssdb/" + name].content = *content;
+  }
+}
+
+// What the policy's presets and providers need in the home folder.
+HomeFiles policy_files(const Setup& setup, const Broker& broker) {
+  HomeFiles files = broker.files();
+  for (const PolicySource& source : setup.policy.sources()) {
+    if (!source.file.empty()) continue;
+    const auto preset = Preset::find(source.name.native().substr(Preset::prefix.size()));
+    if (!preset) continue;
+    for (const auto& [path, content] : preset->home_files(broker.environment())) {
+      // A provider's file takes the place of a preset's, but TOML can be joined.
+      std::string& file = files[path];
+      if (file.empty() || (path.ends_with(".toml") && !file.starts_with(content))) file.insert(0, content);
+    }
+  }
+  return files;
+}
+
+HomeSeeds home_seeds(const BoxSpec& spec, const Setup& setup, const Broker& broker) {
+  HomeSeeds seeds;
+  for (const auto& [path, source] : spec.home_copies) seeds[path] = {.source = source, .is_users = true};
+  const Variables placeholders = broker.environment(spec.home.in_box);
+  for (const auto& [path, content] : spec.home_files) {
+    seeds[path] = {
+        .content = is_agent_settings(path) ? with_placeholders(path, content, placeholders) : content,
+        .is_users = true};
+  }
+  for (const auto& [path, content] : policy_files(setup, broker)) {
+    const std::string users = seeds[path].content;
+    seeds[path] = {is_agent_settings(path) ? update_agent_settings(path, users, "", content)
+                                           : users + content};
+  }
+  add_chromium_trust(seeds, setup.state);
+  return seeds;
+}
+
+// Dev servers print these as their address.
+void keep_own_names_in_box(Variables& variables, const BoxSpec& spec) {
+  const std::string name = box_host_name(spec);
+  const bool is_plain = !name.empty() && percent_encode(name) == name;
+  for (const char* list : {"NO_PROXY", "no_proxy"})
+    variables[list] += ",0.0.0.0" + (is_plain ? "," + name : "");
+  constexpr std::string_view javas_list = "nonProxyHosts=";
+  std::string& options = variables["JAVA_TOOL_OPTIONS"];
+  options.insert(options.find(javas_list) + javas_list.size(), "0.0.0.0|" + (is_plain ? name + "|" : ""));
 }
 
 }  // namespace
@@ -69,21 +116,12 @@ void seed_home(const Path& home, const HomeFiles& seeds) {
 void furnish_box(BoxSpec& spec, const Setup& setup, const HostPort& proxy) {
   share_trust_and_relay(spec.shared, setup);
   const Broker broker(setup.providers, {setup.box, setup.state, setup.policy.providers()});
-  HomeFiles seeds = spec.home_files;
-  for (const auto& [path, content] : broker.files()) seeds[path] += content;
-  for (const PolicySource& source : setup.policy.sources()) {
-    if (!source.file.empty()) continue;
-    const auto preset = Preset::find(source.name.native().substr(Preset::prefix.size()));
-    if (!preset) continue;
-    for (const auto& [path, content] : preset->home_files(broker.environment())) {
-      // A provider's file takes the place of a preset's, but TOML can be joined.
-      std::string& seed = seeds[path];
-      if (seed.empty() || (path.ends_with(".toml") && !seed.starts_with(content))) seed.insert(0, content);
-    }
-  }
-  seed_home(spec.home.on_host, seeds);
+  seed_home(spec.home.on_host, home_seeds(spec, setup, broker));
 
   Variables ours = client_variables(proxy, TrustFiles{spec.shared.in_box});
+  keep_own_names_in_box(ours, spec);
+  // Java takes its home from the system's record of the user.
+  ours["JAVA_TOOL_OPTIONS"] += " -Duser.home=" + quote_word(spec.home.in_box.native());
   if (const auto wished = spec.environment.find("JAVA_TOOL_OPTIONS"); wished != spec.environment.end())
     ours[wished->first] += " " + wished->second;
   Variables placeholders = broker.environment(spec.home.in_box);

@@ -15,6 +15,7 @@
 #include "sandbox-adapters/git.hpp"
 #include "sandbox-adapters/programs.hpp"
 #include "sandbox-adapters/registries.hpp"
+#include "sandbox-adapters/settings/harmless.hpp"
 
 namespace keyweir {
 namespace {
@@ -95,6 +96,13 @@ class StarterPolicy {
     start_endpoint(Url::parse("https://api.github.com")->origin, false);
     endpoints_ +=
         fmt::format("      - GET /repos{0}/**\n      # - POST /repos{0}/pulls\n", remote.repository);
+    if (!seen_.insert("graphql").second) return;
+    endpoints_ +=
+        "      # - {request: POST /graphql, graphql: {operation: query, fields: [repository, viewer, "
+        "__type]}}"
+        "  # for `gh pr`; reads all that the token can\n"
+        "      # - {request: POST /graphql, graphql: {operation: mutation, fields: [createPullRequest]}}"
+        "  # in any repository that the token can\n";
   }
 
   void add_registries(const PackageManager& manager, const RegistrySettings& settings) {
@@ -178,7 +186,8 @@ class StarterPolicy {
 
   void add_registry(std::string_view text, bool may_be_private) {
     const auto url = Url::parse(text);
-    const std::string root = url ? registry_root(url->target) : "";
+    const std::string root =
+        url ? registry_root(url->target.substr(0, url->target.find(withheld_value))) : "";
     if (!url || !is_plain_path(root)) return log_line("left out, as no rule can name it: " + printable(text));
     if (!seen_.insert(url->origin.to_string() + root).second) return;
     start_endpoint(url->origin, may_be_private);
@@ -207,7 +216,7 @@ int write_starter_policy(bool overwrites, const Locations& locations) {
   starter.add_presets();
   for (const GitRemote& remote : GitSettings(find_program("git", workspace), here).remotes())
     starter.add_remote(remote);
-  const RegistrySettings registries = RegistrySettings::read();
+  const RegistrySettings registries = RegistrySettings::read(HomeSources(workspace, {}, {}));
   for (const PackageManager& manager : package_managers) starter.add_registries(manager, registries);
   starter.suggest_other_providers();
 
@@ -221,6 +230,7 @@ int write_starter_policy(bool overwrites, const Locations& locations) {
   if (starter.command().empty())
     fmt::print("  keyweir provider add anthropic && keyweir init --force   # for an agent\n");
   fmt::print("  keyweir run -- {}\n", starter.command().empty() ? "bash" : starter.command());
+  name_committed_secrets(file);
   return exit_success;
 }
 

@@ -12,6 +12,7 @@ namespace {
 int trust(bool says_yes, const Locations& locations) {
   const Config config = load_config(locations);
   const Policy policy = load_policy(locations, config);
+  name_committed_secrets(locations.policy());
   if (const std::string news = unapproved_part(locations, config, policy); !news.empty()) {
     tell_user(news);
     if (!says_yes && !can_ask_approval())

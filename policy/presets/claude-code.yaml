@@ -17,5 +17,8 @@ endpoints:
 box:
   env: [CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1]
 files:
+  # Claude Code's own sandbox cannot be made inside keyweir's box, which takes its place.
+  .claude/settings.json: |
+    {"sandbox": {"enabled": false}}
   .claude.json: |
     {"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": ["${ANTHROPIC_API_KEY: -20}"]}}

@@ -9,4 +9,5 @@ endpoints:
       - POST /v1beta/models/*:countTokens
 files:
   .gemini/settings.json: |
-    {"security": {"auth": {"selectedType": "gemini-api-key"}}, "privacy": {"usageStatisticsEnabled": false}}
+    {"security": {"auth": {"selectedType": "gemini-api-key"}}, "privacy": {"usageStatisticsEnabled": false},
+     "tools": {"sandbox": false}}

@@ -10,6 +10,7 @@
 #include "base/subprocess.hpp"
 #include "base/text.hpp"
 #include "sandbox-adapters/bwrap/inside.hpp"
+#include "sandbox-adapters/home/account.hpp"
 #include "sandbox-adapters/layout.hpp"
 #include "sandbox-adapters/native.hpp"
 #include "sandbox-adapters/process.hpp"
@@ -94,12 +95,14 @@ void add_system_files(BwrapOptions& options, const BoxSpec& spec) {
     if (is_missing && (target.links.empty() || layout.is_visible(target.real))) return;
     options.insert(options.end(), {"--ro-bind", source, target.real});
   };
-  std::array<char, 256> host{};
-  ::gethostname(host.data(), host.size() - 1);
   std::ofstream(spec.scratch / "hosts")
-      << fmt::format("127.0.0.1 localhost {}\n::1 localhost\n", host.data());
+      << fmt::format("127.0.0.1 localhost {}\n::1 localhost\n", box_host_name(spec));
   std::ofstream(spec.scratch / "resolv.conf") << "nameserver 127.0.0.1\nsearch .\n";
-  for (const char* name : {"hosts", "resolv.conf"}) replace(Path("/etc") / name, spec.scratch / name);
+  std::ofstream(spec.scratch / "passwd") << passwd_with_home(spec.home.in_box);
+  if (const auto link = other_home(spec))
+    options.insert(options.end(), {"--symlink", spec.home.in_box, *link});
+  for (const char* name : {"hosts", "resolv.conf", "passwd"})
+    replace(Path("/etc") / name, spec.scratch / name);
   const Path bundle = spec.shared.on_host / Path(spec.environment.at("SSL_CERT_FILE")).filename();
   for (const char* roots :
        {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"})

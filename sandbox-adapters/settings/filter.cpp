@@ -20,7 +20,9 @@ std::string harmless_variable(const std::string& name, std::string_view value,
 
 // A registry's setting may list several, and Go's has words among them.
 std::optional<std::string> harmless_urls(std::string_view text) {
-  const bool is_one = text.find("://") == text.rfind("://") && contains(text, "@") && !contains(text, "\n");
+  // A password may hold the signs that part a list.
+  const bool is_one = text.find("://") == text.rfind("://") && contains(text, "@") && !contains(text, "\n") &&
+                      text.find_first_of(" ,|") < text.rfind('@');
   if (auto url = is_one ? harmless_url(text) : std::nullopt) return url;
   std::string kept;
   for (const std::string_view item : split(text, " \n,|")) {

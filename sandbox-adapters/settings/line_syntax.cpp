@@ -94,7 +94,7 @@ Result<std::vector<SettingLine>> read_pip_conf(std::string_view text) {
     const std::size_t sign = content.find_first_of("=:");
     if (const auto depth = static_cast<std::size_t>(content.data() - line.data()); depth > indent) {
       SettingLine& last = lines.back();
-      last.value.append(last.value.empty() ? "" : "\n").append(content);
+      last.value.append("\n").append(content);
       last.whole = {last.whole.data(), text.data()};
       last.written = {last.written.data(), content.data() + content.size()};
     } else if (content.starts_with('[') && contains(content, "]")) {
@@ -244,7 +244,7 @@ class LineSyntax final : public SettingsSyntax {
     if (needs_quotes) return json_quoted(value);
     std::string text;
     for (const std::string_view line : split(value, "\n"))
-      text.append(text.empty() ? "" : fmt::format("{}    ", line_end)).append(line);
+      text.append(line.data() == value.data() ? "" : fmt::format("{}    ", line_end)).append(line);
     return text;
   }
 
@@ -257,13 +257,14 @@ class LineSyntax final : public SettingsSyntax {
     }
     const bool is_yarn = format_ == SettingsFormat::yarnrc;
     key.remove_prefix(section_of(key).size());
+    const std::string_view own = value.is_string() ? std::string_view(value.get_string()) : "";
+    const std::string_view pips_sign = own.starts_with('\n') ? " =" : " = ";
     return fmt::format("{}{}{}{}{}", format_ == SettingsFormat::envrc ? "export " : "",
                        is_yarn && percent_encode(key) != key ? json_quoted(key) : std::string(key),
                        is_yarn                               ? " "
-                       : format_ == SettingsFormat::pip_conf ? " = "
+                       : format_ == SettingsFormat::pip_conf ? pips_sign
                                                              : "=",
-                       written(value.is_string() ? std::string_view(value.get_string()) : "", line_end),
-                       line_end);
+                       written(own, line_end), line_end);
   }
 
   SettingsFormat format_;

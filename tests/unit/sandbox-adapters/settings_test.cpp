@@ -138,11 +138,12 @@ TEST_CASE("package managers keep their registries and safeguards, and lose their
                   "enableScripts: false\nnpmAuthToken: >\n  word\nnpmScopes:\n  a: {npmRegistryServer: "
                   "'https://a.test', npmAuthIdent: 'me:word'}\n") ==
         "enableScripts: false\nnpmScopes:\n  a:\n    npmRegistryServer: https://a.test\n");
-  CHECK(generated(pip_conf,
-                  "[global]\nproxy = me:word@h:1\nextra_index_url =\n  https://me:word@a.test/simple\n"
-                  "  https://b.test\n[install]\nonly-binary: :all:\n") ==
-        "[global]\nextra_index_url = https://a.test/simple\n    https://b.test\n[install]\nonly-binary = "
-        ":all:\n");
+  CHECK(
+      generated(pip_conf,
+                "[global]\nproxy = me:word@h:1\nextra_index_url =\n  https://me:word@a.test/simple\n"
+                "  https://b.test\n[install]\nonly-binary: :all:\n") ==
+      "[global]\nextra_index_url =\n    https://a.test/simple\n    https://b.test\n[install]\nonly-binary = "
+      ":all:\n");
   CHECK(generated(bunfig, "[install.scopes]\ntoken = {url = \"https://a.test\", value = \"word\"}\n") ==
         "[install.scopes.token]\nurl = \"https://a.test\"\n");
   CHECK(

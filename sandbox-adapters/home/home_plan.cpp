@@ -1,0 +1,61 @@
+#include "sandbox-adapters/home/home_plan.hpp"
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "sandbox-adapters/home/trees.hpp"
+#include "sandbox-adapters/plan.hpp"
+#include "sandbox-adapters/registries.hpp"
+#include "sandbox-adapters/toolchains.hpp"
+
+namespace keyweir {
+namespace {
+
+// Without these, a version manager's shim silently runs another version.
+void add_tool_versions(HomePlan& plan, const HomeSources& sources, const std::optional<Path>& workspace) {
+  for (const char* name : version_file_names) sources.copy(sources.home() / name, name, plan);
+  sources.copy(sources.named_or("ASDF_CONFIG_FILE", ".asdfrc"), ".asdfrc", plan);
+
+  constexpr SettingsFormat format = SettingsFormat::mise_config;
+  const std::string global = ".config/mise/config.toml";
+  const Path folder =
+      sources.named_or("MISE_CONFIG_DIR", sources.named_or("XDG_CONFIG_HOME", ".config") / "mise");
+  std::vector<Path> files = entries_of(folder / "conf.d");
+  std::sort(files.begin(), files.end());
+  files.push_back(sources.named_or("MISE_GLOBAL_CONFIG_FILE", folder / "config.toml"));
+  const std::size_t global_count = files.size();
+  Path above;
+  for (const Path& part : workspace.value_or(sources.home() / "-").parent_path()) {
+    above /= part;
+    for (const char* name : {".config/mise.toml", "mise.toml", ".mise.toml", "mise.local.toml"})
+      files.push_back(above / name);
+  }
+  std::map<std::string, SettingsTree> trees;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    // A folder above the workspace exists in the box only if it is in the home folder.
+    const std::string target = i < global_count ? global : sources.in_home(files[i]).value_or(global);
+    if (const auto tree = read_harmless(format, files[i], sources, plan)) overlay(trees[target], *tree);
+  }
+  for (const auto& [target, tree] : trees) plan.files[target] = settings_text(format, tree);
+}
+
+}  // namespace
+
+Variables plan_home(BoxSpec& spec, const BoxWishes& wishes, const Layout& layout, const GitSettings& git,
+                    bool runs_hosts_programs) {
+  std::vector<Path> withheld{wishes.state, runs_folder()};
+  withheld.insert(withheld.end(), wishes.private_files.begin(), wishes.private_files.end());
+  withheld.insert(withheld.end(), wishes.secret_files.begin(), wishes.secret_files.end());
+  const HomeSources sources(layout, withheld, wishes.hide);
+
+  HomePlan plan = RegistrySettings::read(sources).home;
+  add_git_settings(plan, sources, git);
+  add_agent_settings(plan, sources, spec);
+  if (runs_hosts_programs) add_tool_versions(plan, sources, spec.workspace);
+
+  for (const std::string& note : plan.notes) log_line("keyweir: " + printable(note));
+  spec.home_files.merge(plan.files);
+  spec.home_copies = std::move(plan.copies);
+  return std::move(plan.variables);
+}
+
+}  // namespace keyweir
