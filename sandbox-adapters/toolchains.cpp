@@ -284,7 +284,7 @@ std::vector<Path> show_system(Layout& layout, const std::string& command,
     toolchains.add_python_environment(environment);
   Path above;
   for (const Path& part : workspace->parent_path()) {
-    if ((above /= part) == user_home()) continue;  // the private home has copies
+    if (is_within(above /= part, user_home())) break;  // the private home has copies
     for (const char* name : version_file_names) {
       if (type_of(above / name) == FileType::regular) toolchains.show(above / name);
     }

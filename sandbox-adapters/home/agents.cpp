@@ -91,6 +91,20 @@ void add_claude_state(HomePlan& plan, const HomeSources& sources, const std::opt
   if (!kept.empty()) plan.files[std::string(claude_state_file)] = settings_text(format, kept);
 }
 
+// Instructions name further ones as `@docs/style.md` or `@~/notes/style.md`.
+void copy_instructions(HomePlan& plan, const HomeSources& sources, const Path& file, const Path& target) {
+  if (plan.copies.contains(target) || !sources.copy(file, target, plan)) return;
+  if (sources.layout().can_influence(resolve_links(file))) return;
+  const std::string text = sources.read(file).value_or("");
+  for (std::string_view word : split(text, " \t\r\n()")) {
+    word = word.substr(0, word.find_last_not_of(".,;:") + 1);
+    if (!word.starts_with('@') || !word.ends_with(".md")) continue;
+    const std::string_view name = word.substr(1);
+    if (const auto inner = sources.in_home(expand_path(name, sources.home() / target.parent_path())))
+      copy_instructions(plan, sources, expand_path(name, file.parent_path()).lexically_normal(), *inner);
+  }
+}
+
 void add_agent(HomePlan& plan, const HomeSources& sources, const Agent& agent,
                const std::optional<Path>& workspace) {
   const Path folder = sources.named_or(agent.variable, agent.folder);
@@ -111,7 +125,8 @@ void add_agent(HomePlan& plan, const HomeSources& sources, const Agent& agent,
     const bool is_used_script =
         is_among(entry.extension().native(), std::array{".sh", ".py", ".js", ".mjs", ".ts"}) &&
         contains(settings, "/" + name);
-    if (entry.extension() == ".md" || is_used_script) sources.copy(entry, agent.folder + "/" + name, plan);
+    if (is_used_script) sources.copy(entry, agent.folder + "/" + name, plan);
+    if (entry.extension() == ".md") copy_instructions(plan, sources, entry, agent.folder + "/" + name);
   }
   for (const std::string& part : agent.parts) sources.copy(folder / part, agent.folder + "/" + part, plan);
   if (agent.command == "claude") add_claude_state(plan, sources, workspace);

@@ -78,6 +78,10 @@ void add_named_files(GitEntries& entries, HomePlan& plan, const HomeSources& sou
       continue;
     }
     const Path source = expand_path(setting->value, "/");
+    if (!each.is_default && sources.layout().is_visible(source) && !sources.in_home(source)) {
+      entries.push_back({setting->key, source});
+      continue;
+    }
     // Hooks may call one another by their usual path.
     if (!each.is_default) target = sources.in_home(source).value_or(target);
     // Settings that a box can write could name any of the user's files.

@@ -1,5 +1,7 @@
 #include "sandbox-adapters/home/home_plan.hpp"
 
+#include <set>
+
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "sandbox-adapters/home/trees.hpp"
@@ -11,10 +13,25 @@ namespace keyweir {
 namespace {
 
 // Without these, a version manager's shim silently runs another version.
-void add_tool_versions(HomePlan& plan, const HomeSources& sources, const std::optional<Path>& workspace) {
-  for (const char* name : version_file_names) sources.copy(sources.home() / name, name, plan);
+void add_version_files(HomePlan& plan, const HomeSources& sources, BoxSpec& spec) {
   sources.copy(sources.named_or("ASDF_CONFIG_FILE", ".asdfrc"), ".asdfrc", plan);
+  std::set<Path> folders{sources.home()};
+  for (Path above = spec.workspace.value_or("/").parent_path(); sources.in_home(above);
+       above = above.parent_path())
+    folders.insert(above);
+  for (const Path& folder : folders) {
+    for (const char* name : version_file_names) {
+      const Path file = folder / name;
+      const auto target = sources.in_home(file);
+      // Where the private home does not lie over the user's, a search upwards passes through the user's.
+      if (target && sources.copy(file, *target, plan) && spec.home.in_box != sources.home() &&
+          type_of(file) == std::filesystem::file_type::regular && !sources.layout().is_visible(file))
+        spec.mounts.push_back({Mount::Kind::system, file});
+    }
+  }
+}
 
+void add_mise_settings(HomePlan& plan, const HomeSources& sources, const std::optional<Path>& workspace) {
   constexpr SettingsFormat format = SettingsFormat::mise_config;
   const std::string global = ".config/mise/config.toml";
   const Path folder =
@@ -50,7 +67,10 @@ Variables plan_home(BoxSpec& spec, const BoxWishes& wishes, const Layout& layout
   HomePlan plan = RegistrySettings::read(sources).home;
   add_git_settings(plan, sources, git);
   add_agent_settings(plan, sources, spec);
-  if (runs_hosts_programs) add_tool_versions(plan, sources, spec.workspace);
+  if (runs_hosts_programs) {
+    add_version_files(plan, sources, spec);
+    add_mise_settings(plan, sources, spec.workspace);
+  }
 
   for (const std::string& note : plan.notes) log_line("keyweir: " + printable(note));
   spec.home_files.merge(plan.files);

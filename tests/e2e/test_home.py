@@ -175,6 +175,20 @@ def test_agents_get_their_settings_and_no_token_or_transcript(lab, box):
     assert codex == {"model": "o3", "mcp_servers": {"db": {"url": "https://h.test/mcp"}}}
 
 
+def test_what_instructions_import_comes_with_them(lab, box):
+    lab.write(".claude/CLAUDE.md", "See @docs/a.md, @~/notes/b.md and @~/diary.txt.\n")
+    lab.write(".claude/docs/a.md", "(@../CLAUDE.md) @deeper/c.md\n")
+    for name in ["notes/b.md", "notes/other.md", ".claude/docs/deeper/c.md", "diary.txt"]:
+        lab.write(name, "")
+    found = box.sh("cd; find . -name '*.md' -o -name '*.txt'").split()
+    assert set(found) == {
+        "./.claude/CLAUDE.md",
+        "./.claude/docs/a.md",
+        "./.claude/docs/deeper/c.md",
+        "./notes/b.md",
+    }
+
+
 def test_a_hidden_agent_or_a_box_with_no_workspace_gets_nothing(lab, box):
     for name in [".claude/CLAUDE.md", ".codex/AGENTS.md"]:
         lab.write(name, "Be brief.\n")
@@ -256,14 +270,22 @@ def test_the_real_agent_follows_the_users_instructions_and_skills(
 ):
     box, origin = set_up(lab, preset, profile, host, api)
     lab.write(instructions, "Always answer in limericks.\n")
+    servers = {"mcpServers": {"loom": {"command": "true"}}}
+    lab.write(".claude.json", servers)
     skill = "---\nname: knit-jumpers\ndescription: Knits a jumper\n---\nCast on.\n"
     lab.write(f"{os.path.dirname(instructions)}/skills/knit-jumpers/SKILL.md", skill)
     lab.write(".claude/settings.json", {"sandbox": {"enabled": True, "failIfUnavailable": True}})
-    lab.write(".codex/config.toml", 'sandbox_mode = "workspace-write"\n[tui]\nnotifications = true\n')
+    lab.write(
+        ".codex/config.toml",
+        'sandbox_mode = "workspace-write"\n[tui]\nnotifications = true\n'
+        '[mcp_servers.loom]\ncommand = "true"\n',
+    )
     lab.write(
         ".gemini/settings.json",
-        {"tools": {"sandbox": True}, "security": {"auth": {"selectedType": "oauth-personal"}}},
+        {**servers, "tools": {"sandbox": True}, "security": {"auth": {"selectedType": "oauth-personal"}}},
     )
     box.run(*command, timeout=3 * DEADLINE)
     sent = b"".join(request.body for request in origin.requests)
     assert b"in limericks" in sent and b"knit-jumpers" in sent
+    listing = box.run(command[0], "mcp", "list", timeout=3 * DEADLINE)
+    assert "loom" in listing.stdout + listing.stderr

@@ -175,6 +175,17 @@ def test_a_managers_tool_is_the_same_as_on_the_host(lab, install):
     assert box.sh(f"tool; ! cat {lab.write(private, lab.secret())}") == "right\n"
 
 
+def test_a_version_file_above_the_workspace_comes_and_goes(lab):
+    box = Workspace(lab, "code/work")
+    file = lab.write("code/.nvmrc", "22\n")
+    assert box.sh("cat ../.nvmrc") == "22\n"
+    lab.env.update(HOME=str(lab.write("home/a", "").parent), KEYWEIR_CONFIG=str(lab.config_file))
+    assert box.sh("cat ../.nvmrc") == "22\n"
+    lab.env["HOME"] = str(lab.path)
+    file.unlink()
+    assert box.succeeding("test -e ../.nvmrc") == []
+
+
 def test_a_toolchains_own_npmrc_keeps_its_safeguard_and_loses_its_token(lab, box):
     script(lab, "node/bin/node", "")
     lab.write("node/conda-meta/history", "")

@@ -24,6 +24,11 @@ def test_safeguards_hooks_and_instructions_are_seeded(lab, box):
     assert shown.split()[-3:] == ["ignore-scripts=true", "brief", "hook"]
 
 
+def test_under_srt_a_version_file_above_the_workspace_is_found(lab, srt):
+    lab.write("code/.nvmrc", "22\n")
+    assert Workspace(lab, "code/work").sh("cat ../.nvmrc", flags=["--with", "srt"], timeout=SLOW) == "22\n"
+
+
 @pytest.mark.parametrize("adapter", ["docker", "podman"], indirect=True)
 def test_the_boxs_own_addresses_stay_in_the_box(box):
     box.write("index.html", "mine\n")

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "sandbox-adapters/credentials.hpp"
+#include "sandbox-adapters/home/redaction.hpp"
 #include "sandbox-adapters/settings/harmless.hpp"
 #include "sandbox-adapters/settings/mixed_settings.hpp"
 #include "tests/fuzz/fuzz.hpp"
@@ -19,6 +20,9 @@ std::string_view check_settings(const std::string& input) {
             "secrets lie in the text, one after another");
     searched = secret.data() + secret.size();
   }
+  const std::string redacted = redact_secrets(users);
+  require(redacted == users || contains(redacted, withheld_value), "a copy differs only by its stand-ins");
+  require(find_secrets(users).empty() || redacted != users, "a copy loses its tokens");
   if (!format) return "other";
 
   const std::string given = generate_settings(*format, users, {});

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "sandbox-adapters/credentials.hpp"
+#include "sandbox-adapters/home/redaction.hpp"
 #include "sandbox-adapters/programs.hpp"
 #include "sandbox-adapters/settings/harmless.hpp"
 #include "sandbox-adapters/settings/mixed_settings.hpp"
@@ -189,6 +190,23 @@ TEST_CASE("edits on both sides end as in a model of maps, and no stand-in is wri
     for (const char* name : {"GITHUB_TOKEN", "DB_PASSWORD"}) REQUIRE(contains(*after, users[name]));
     REQUIRE(sorted_lines(generate_settings(format.format, *after, context)) ==
             sorted_lines(generate_settings(format.format, format.text(expected), context)));
+  }
+}
+
+TEST_CASE("a copied script loses the tokens that it names, and nothing else") {
+  Maker maker;
+  const std::string harmless =
+      "token = get_token(os.environ['API_TOKEN'])\nkey: ~/.ssh/id_ed25519_work2024\n"
+      "git checkout 0123456789abcdef0123456789abcdef01234567\npsql postgres://app:${PASSWORD}@db/app\n"
+      "See the token guide: https://docs.test/v2/reference/oauth2-tokens\n";
+  for (int round = 0; round < 2000; ++round) {
+    const std::string before = harmless + maker.one_of({"API_KEY=\"", "Authorization: Bearer ",
+                                                        "tool --token ", "\"password\": \""});
+    const std::string token = maker.token();
+    const std::string copy = redact_secrets(before + token + "\"\n" + harmless);
+    INFO(token << " gives " << copy);
+    REQUIRE((copy.starts_with(before) && copy.ends_with(harmless)));
+    REQUIRE_FALSE(contains(copy, token.substr(8, 12)));
   }
 }
 
