@@ -48,7 +48,7 @@ std::optional<Path> other_home(const BoxSpec& spec) {
 std::string passwd_with_home(const Path& home) {
   const auto hosts = read_file("/etc/passwd");
   const auto account = own_account();
-  const std::string text = hosts ? *hosts : "";
+  std::string text = hosts ? *hosts : "";
   if (!account || home.native().find_first_of(":\n") != std::string::npos) return text;
   std::string lines = fmt::format("{}:x:{}:{}::{}:{}\n", account->name, ::geteuid(), ::getegid(),
                                   home.native(), account->shell);

@@ -72,7 +72,7 @@ std::string quoted_for_git(std::string_view text) {
 
 }  // namespace
 
-std::optional<GitConfigEntry> harmless_git_setting(GitConfigEntry entry) {
+std::optional<GitConfigEntry> harmless_git_setting(const GitConfigEntry& entry) {
   const auto key = split_git_key(entry.key);
   if (!key || !find_secrets(key->name).empty()) return std::nullopt;
   SettingPath path{std::string(key->section), std::string(key->name)};

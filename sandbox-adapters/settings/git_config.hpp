@@ -19,7 +19,7 @@ struct GitConfigEntry {
 
 // The entry as a box may have it, with no log-in in a URL; nothing unless it is known to hold no secret.
 // It may still name a program, as an alias does, so this is no test of what may leave a box.
-std::optional<GitConfigEntry> harmless_git_setting(GitConfigEntry entry);
+std::optional<GitConfigEntry> harmless_git_setting(const GitConfigEntry& entry);
 
 // Quotes any bytes. An entry that git's syntax cannot express is left out.
 std::string git_config_text(const std::vector<GitConfigEntry>& entries);

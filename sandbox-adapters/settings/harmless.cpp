@@ -8,7 +8,7 @@
 namespace keyweir {
 namespace {
 
-using Words = std::initializer_list<std::string_view>;
+using KnownWords = std::initializer_list<std::string_view>;
 constexpr std::size_t nowhere = std::string_view::npos;
 
 constexpr bool is_capital(char c) { return c >= 'A' && c <= 'Z'; }
@@ -26,7 +26,7 @@ bool has_only(std::string_view text, std::string_view signs) {
   });
 }
 
-bool has_any(std::string_view text, Words parts) {
+bool has_any(std::string_view text, KnownWords parts) {
   return std::any_of(parts.begin(), parts.end(), [&](std::string_view part) { return contains(text, part); });
 }
 
@@ -95,7 +95,7 @@ bool is_file_path(std::string_view word) {
   const std::size_t slash = word.find('/');
   if (slash == nowhere || !has_only(without_references(word), "/._-~$@*+ ")) return false;
   const std::string_view first = word.substr(0, slash);
-  if (is_among(first, Words{".", "..", "~"}) || is_reference(first)) return true;
+  if (is_among(first, KnownWords{".", "..", "~"}) || is_reference(first)) return true;
   const std::string_view top = word.substr(1, word.find('/', 1) - 1);
   return slash == 0 && top.size() < 16 && count_changes(top) == 0 && !looks_generated(top) &&
          (top.size() >= 3 || !looks_generated(word));
@@ -120,7 +120,7 @@ bool is_plain_word(std::string_view text) {
     const bool has_digit = std::any_of(run.begin(), run.end(), is_digit);
     const std::string stem = to_lower(run.substr(0, run.find_first_of("0123456789")));
     const bool is_known =
-        is_among(stem, Words{"alpha", "beta", "sqlite", "mysql", "utf", "python", "sha", "llama"});
+        is_among(stem, KnownWords{"alpha", "beta", "sqlite", "mysql", "utf", "python", "sha", "llama"});
     if (changes > 0 && !is_known && (has_digit ? run.size() > 5 || changes > 2 : changes > 2)) return false;
     if (!is_number(run)) ++names;
   }
@@ -172,7 +172,7 @@ std::string harmless_url_path(std::string_view path, bool keeps_ids) {
         (keeps_ids || part.empty() || (!follows_name && !looks_generated(without_pin(part))));
     kept += is_kept ? part : withheld_value;
     follows_name =
-        is_among(part, Words{"token", "key", "secret", "apikey", "api-key", "api_key", "password"});
+        is_among(part, KnownWords{"token", "key", "secret", "apikey", "api-key", "api_key", "password"});
   }
   return kept;
 }
@@ -237,21 +237,21 @@ class WordJudge {
     if (word.empty()) return {};
     const bool is_named = std::exchange(awaits_secret_, false);
     const bool is_login = std::exchange(awaits_login_, false);
-    if (iequals(word, "bearer") || (is_named && is_among(word, Words{"basic", "token"}))) {
+    if (iequals(word, "bearer") || (is_named && is_among(word, KnownWords{"basic", "token"}))) {
       awaits_secret_ = true;
       return std::string(word);
     }
     if (is_reference(word)) return std::string(word);
     if ((is_named && !word.starts_with("--")) || (is_login && contains(word, ":")))
       return std::string(withheld_value);
-    if (is_among(word, Words{"mysql", "mysqldump", "mariadb", "sshpass", "login", "mongosh"}))
+    if (is_among(word, KnownWords{"mysql", "mysqldump", "mariadb", "sshpass", "login", "mongosh"}))
       password_flag_ = "-p";
     if (word == "redis-cli") password_flag_ = "-a";
     if (!password_flag_.empty() && word.starts_with(password_flag_) && word != password_flag_)
       return std::string(password_flag_).append(withheld_value);
     awaits_secret_ =
         word == password_flag_ || (word.starts_with('-') && has_only(word, "-_") && names_secret(word));
-    awaits_login_ = is_among(word, Words{"-u", "--user", "--proxy-user"});
+    awaits_login_ = is_among(word, KnownWords{"-u", "--user", "--proxy-user"});
     return judge_alone(word);
   }
 
@@ -316,12 +316,13 @@ class WordJudge {
       const std::string_view name = word.substr(0, sign);
       const std::string_view value = word.substr(sign + 1);
       if (word[sign] == ':' && without_pin(word) == word && contains(value, "@") && !contains(value, "://") &&
-          !contains(name, "@") && !value.starts_with('@') && !is_among(name, Words{"npm", "jsr", "github"}))
+          !contains(name, "@") && !value.starts_with('@') &&
+          !is_among(name, KnownWords{"npm", "jsr", "github"}))
         return kept.append(withheld_value);  // a log-in
       if (looks_generated(name) || without_pin(word).size() == sign) break;
       kept.append(word.substr(0, sign + 1));
       word = value;
-      if (is_among(name, Words{"--user", "--proxy-user"}) && contains(value, ":"))
+      if (is_among(name, KnownWords{"--user", "--proxy-user"}) && contains(value, ":"))
         return kept.append(withheld_value);
       if (!names_secret(name) || value == "*" || is_switch(value) || is_reference(value)) continue;
       awaits_secret_ = value.empty() || iequals(value, "bearer") || iequals(value, "basic");
@@ -349,17 +350,17 @@ bool names_secret(std::string_view name) {
   // A setting about a secret, such as TOKEN_TTL, is not one.
   // clang-format off
   if (words.empty() || words.front() == "no" ||
-      is_among(words.back(), Words{"ttl", "expiry", "expiration", "lifetime", "timeout", "length", "size", "limit",
+      is_among(words.back(), KnownWords{"ttl", "expiry", "expiration", "lifetime", "timeout", "length", "size", "limit",
                                    "enabled", "type", "mode", "method", "algorithm", "file", "dir", "port", "host",
                                    "domain", "region", "provider", "var", "stdin", "rounds", "minutes", "seconds"}))
     return false;
-  const bool is_place = is_among(words.back(), Words{"url", "uri", "endpoint", "issuer", "path"});
+  const bool is_place = is_among(words.back(), KnownWords{"url", "uri", "endpoint", "issuer", "path"});
   return std::any_of(words.begin(), words.end(), [&](const std::string& word) {
     if (has_any(word, {"secret", "passw", "passphrase", "passcode", "webhook", "mnemonic"})) return true;
-    if (is_place || is_among(word, Words{"bypass", "compass", "monkey", "hotkey", "oauth"})) return false;
+    if (is_place || is_among(word, KnownWords{"bypass", "compass", "monkey", "hotkey", "oauth"})) return false;
     return has_any(word, {"credential", "authoriz", "cookie", "extraheader"}) || word.ends_with("token") ||
            word.ends_with("key") || word.ends_with("pass") || word.ends_with("auth") || word.ends_with("pwd") ||
-           is_among(word, Words{"keys", "pw", "pat", "pin", "psk", "otp", "totp", "jwt", "salt", "pepper", "seed",
+           is_among(word, KnownWords{"keys", "pw", "pat", "pin", "psk", "otp", "totp", "jwt", "salt", "pepper", "seed",
                                 "sig", "signature", "hmac", "private", "cred", "creds", "bearer", "license"});
   });
   // clang-format on
@@ -375,7 +376,7 @@ bool looks_generated(std::string_view text) {
 }
 
 bool is_switch(std::string_view value) {
-  return is_among(value, Words{"true", "false", "yes", "no", "on", "off", "0", "1"});
+  return is_among(value, KnownWords{"true", "false", "yes", "no", "on", "off", "0", "1"});
 }
 
 bool is_reference(std::string_view value) {

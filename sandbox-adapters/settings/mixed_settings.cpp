@@ -185,7 +185,7 @@ std::string generate_settings(SettingsFormat format, std::string_view users_text
   const auto syntax = syntax_of(format, context);
   const auto users = parse_settings(*syntax, users_text);
   if (users) return syntax->write(harmless_settings(format, *users, context));
-  const std::string empty = syntax->write({});
+  std::string empty = syntax->write({});
   if (!empty.empty()) return empty;
   return fmt::format("# keyweir cannot read the original of this file: {}.\n",
                      printable(users.error().message));

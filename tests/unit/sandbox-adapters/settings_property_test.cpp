@@ -203,7 +203,7 @@ TEST_CASE("a copied script loses the tokens that it names, and nothing else") {
     const std::string before = harmless + maker.one_of({"API_KEY=\"", "Authorization: Bearer ",
                                                         "tool --token ", "\"password\": \""});
     const std::string token = maker.token();
-    const std::string copy = redact_secrets(before + token + "\"\n" + harmless);
+    const std::string copy = redact_secrets(fmt::format("{}{}\"\n{}", before, token, harmless));
     INFO(token << " gives " << copy);
     REQUIRE((copy.starts_with(before) && copy.ends_with(harmless)));
     REQUIRE_FALSE(contains(copy, token.substr(8, 12)));

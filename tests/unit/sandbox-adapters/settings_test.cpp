@@ -328,23 +328,29 @@ TEST_CASE("keys and tokens are found by their shape") {
   const std::string body = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8";
   const std::string first = "-----BEGIN RSA PRIVATE KEY-----";
   const std::string last = "-----END RSA PRIVATE KEY-----";
-  for (const std::string& secret :
-       {"ghp_" + body, "sk-ant-api03-" + body + body, "AKIA" + std::string("A1B2C3D4E5F6G7H8"), "npm_" + body,
-        first + "\n" + body + body + "\n" + last, first + "\\n" + body + body + "\\n" + last,
-        "PuTTY-User-Key-File-3: ssh-rsa\nPrivate-Lines: 1\n" + body + body + "\nPrivate-MAC: 0a1b",
-        "eyJ" + body + ".eyJ" + body + "." + body + body}) {
-    for (const std::string before : {"", "x = \"", "a\\n", "t%3D"}) {
-      const std::string text = before + secret + "\", more";
-      CHECK(find_secrets(text) == std::vector<std::string_view>{secret});
-    }
+  const std::string twice = body + body;
+  const std::vector<std::string> secrets{
+      "ghp_" + body,
+      "sk-ant-api03-" + twice,
+      "AKIA" + std::string("A1B2C3D4E5F6G7H8"),
+      "npm_" + body,
+      first + "\n" + twice + "\n" + last,
+      first + "\\n" + twice + "\\n" + last,
+      "PuTTY-User-Key-File-3: ssh-rsa\nPrivate-Lines: 1\n" + twice + "\nPrivate-MAC: 0a1b",
+      "eyJ" + body + ".eyJ" + body + "." + twice};
+  for (const std::string& secret : secrets) {
+    for (std::string text : {"", "x = \"", "a\\n", "t%3D"})
+      CHECK(find_secrets(text.append(secret).append("\", more")) == std::vector<std::string_view>{secret});
   }
-  for (const std::string& text :
-       {"ghp_keyweir" + body.substr(7), "ghp_" + std::string(36, 'x'), "aghp_" + body, "npm_" + body + "0",
-        std::string(
-            "AKIAIOSFODNN7EXAMPLE npm_config_registry sk-folding-cube-with-a-long-name-in-a-style-sheet"),
-        "if (s.startsWith('" + first + "')) return '" + last + "';",
-        "-----BEGIN CERTIFICATE-----\n" + body + body})
-    CHECK(find_secrets(text).empty());
+  const std::vector<std::string> others{
+      "ghp_keyweir" + body.substr(7),
+      "ghp_" + std::string(36, 'x'),
+      "aghp_" + body,
+      "npm_" + body + "0",
+      "AKIAIOSFODNN7EXAMPLE npm_config_registry sk-folding-cube-with-a-long-name-in-a-style-sheet",
+      "if (s.startsWith('" + first + "')) return '" + last + "';",
+      "-----BEGIN CERTIFICATE-----\n" + twice};
+  for (const std::string& text : others) CHECK(find_secrets(text).empty());
 }
 
 }  // namespace
