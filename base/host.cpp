@@ -10,9 +10,10 @@ namespace {
 constexpr std::size_t max_name_bytes = 253;
 constexpr std::size_t max_label_bytes = 63;
 
+// Hosting services make names from branches, which leaves some with a dash at the end.
 bool is_label(std::string_view label) {
   const auto allowed = [](char c) { return is_letter(c) || is_digit(c) || c == '-' || c == '_'; };
-  return !label.empty() && label.size() <= max_label_bytes && label.front() != '-' && label.back() != '-' &&
+  return !label.empty() && label.size() <= max_label_bytes && label.front() != '-' &&
          std::all_of(label.begin(), label.end(), allowed);
 }
 

@@ -38,8 +38,10 @@ std::optional<std::string_view> ambiguity_in(std::string_view path) {
   const std::string decoded = percent_decode(path);
   if (contains(decoded, "\\")) return "a backslash";
   if (std::any_of(decoded.begin(), decoded.end(), is_control)) return "a control byte";
-  if (has_dot_segment(decoded) || (contains(decoded, "%") && has_dot_segment(percent_decode(decoded)))) {
-    return "a . or .. segment";
+  // A plain `.` is either kept or dropped, and the policy judges both.
+  const std::string rest = contains(path, "/.") ? percent_decode(without_dot_segments(path)) : decoded;
+  if (has_dot_segment(rest) || (contains(rest, "%") && has_dot_segment(percent_decode(rest)))) {
+    return "a . or .. segment other than a plain /./";
   }
   return std::nullopt;
 }
@@ -58,6 +60,14 @@ Result<Target, Refusal> Target::parse(std::string_view text) {
     return Refusal{RefusalCode::bad_request, "A space or a control byte in a URL must be percent-encoded."};
   }
   return Target(text, path.size());
+}
+
+std::string without_dot_segments(std::string_view path) {
+  std::string rest;
+  for (const std::string_view segment : split(path.substr(1), "/")) {
+    if (segment != ".") rest.append("/").append(segment);
+  }
+  return path.ends_with("/.") ? rest + '/' : rest;
 }
 
 std::string_view after_authority(std::string_view path) {

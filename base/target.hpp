@@ -28,6 +28,9 @@ class Target {
   std::size_t path_size_;
 };
 
+// `/a/./b` as `/a/b`, and `/a/.` as `/a/`. The path starts with a slash.
+std::string without_dot_segments(std::string_view path);
+
 // An origin that hands `//x/admin` to a URL parser gets the host `x` and the path `/admin`.
 std::string_view after_authority(std::string_view path);
 

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "base/timestamp.hpp"
 #include "policy/method.hpp"
+#include "policy/s3.hpp"
 
 namespace keyweir {
 namespace {
@@ -104,6 +105,7 @@ class Expectation {
     Request request{method_, url.origin, *target,
                     fields_, is_upgrade, [&](std::string_view name) { return name == provider; }};
     request.now = now_;
+    request.is_s3 = has_s3_name(url.origin.host);
     request.is_approved = true;  // so that a held request's grant can be seen too
     return policy.decide_with_body(request, body_);
   }

@@ -15,8 +15,8 @@ struct GitUrl {
   std::string_view query{};
 };
 
-// LFS leaves the URLs of objects to the server. These are the ones that Gitea, GitLab and the servers
-// modelled on the specification's examples keep under the repository.
+// LFS leaves the URLs of objects to the server. These are the ones that Gitea, GitLab, Hugging Face
+// and the servers modelled on the specification's examples keep under the repository.
 constexpr auto git_urls = std::to_array<GitUrl>({
     {false, GitPart::pack, "POST", "/git-upload-pack"},
     {false, GitPart::preamble, "GET", "/info/refs", "service=git-upload-pack"},
@@ -32,6 +32,7 @@ constexpr auto git_urls = std::to_array<GitUrl>({
     {true, GitPart::lfs_object, "PUT", "/info/lfs/objects/*/*"},
     {true, GitPart::lfs_object, "PUT", "/gitlab-lfs/objects/*/*"},
     {true, GitPart::lfs_object, "POST", "/info/lfs/verify"},
+    {true, GitPart::lfs_object, "POST", "/info/lfs/objects/verify"},
 });
 
 // The nearest spelling of `pull` is `push`, which would be bad advice.

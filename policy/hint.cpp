@@ -1,10 +1,12 @@
 #include "policy/hint.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 
 #include "policy/git_rule.hpp"
+#include "policy/s3.hpp"
 
 namespace keyweir {
 namespace {
@@ -47,10 +49,16 @@ std::vector<NamePattern> all_names(const BodyCondition& condition) {
   return names;
 }
 
-std::string git_keys(const Request& request, const GitRequest& git) {
+std::string git_keys(const Request& request, const GitRequest& git, const std::string& request_text) {
   std::string keys = fmt::format("git: {}, repo: {}", git.is_push ? "push" : "fetch", literal_repo(git.repo));
+  if (!git.is_push) return keys;
+  // A push rule with no refs grants them all. So what comes before the refs is allowed on its own.
+  if (git.body != BodyKind::git_push) {
+    const bool asks_for_refs = request.target.path().ends_with("/info/refs");
+    return "request: " + flow_scalar(request_text + (asks_for_refs ? "?service=git-receive-pack" : ""));
+  }
   const Content* push = readable_content(request, BodyKind::git_push);
-  if (push == nullptr || push->actions.empty()) return keys;
+  if (push == nullptr || push->actions.empty()) return {};
   const auto condition = exact_condition(BodyKind::git_push, *push);
   if (!condition) return {};
   keys += ", refs: " + names_text(all_names(*condition));
@@ -67,8 +75,10 @@ std::string keys_that_allow(const Reading& reading, const std::string& request_t
     const bool is_unreadable = git->body && request.contents != nullptr &&
                                request.contents->find(*git->body) != nullptr &&
                                readable_content(request, *git->body) == nullptr;
-    if (!is_unreadable) return git_keys(request, *git);
+    return is_unreadable ? "" : git_keys(request, *git, request_text);
   }
+  if (const auto names = s3_operations(request.is_s3 ? request.target.query() : ""); !names.empty())
+    return "request: " + flow_scalar(fmt::format("{}?{}", request_text, fmt::join(names, "&")));
   std::string keys = "request: " + request_text;
   if (request.websocket && !request_text.starts_with("ANY")) return keys + ", websocket: true";
   for (const BodyKind kind : {BodyKind::graphql, BodyKind::mcp}) {
@@ -79,7 +89,10 @@ std::string keys_that_allow(const Reading& reading, const std::string& request_t
     if (kind == BodyKind::graphql) condition->patterns.front().names = all_names(*condition);
     return keys + ", " + condition->to_string();
   }
-  return keys;
+  // A rule that reads no body would grant every mutation, or every tool.
+  const auto kind = request.method == "POST" && !request.is_s3 ? likely_body_kind(request) : std::nullopt;
+  if (kind == BodyKind::mcp) return keys + ", mcp: {tools: []}";
+  return kind == BodyKind::graphql ? "" : keys;
 }
 
 }  // namespace

@@ -258,7 +258,7 @@ std::vector<Cidr> Judgement::granted_addresses() const {
 
 // No rule needs it, but a person, or whoever learns a policy from the log, is to see what the request does.
 std::optional<NeedBody> Judgement::body_worth_showing() const {
-  const auto kind = likely_body_kind(request_);
+  const auto kind = request_.is_s3 ? std::nullopt : likely_body_kind(request_);
   if (!kind || (request_.contents != nullptr && request_.contents->find(*kind) != nullptr))
     return std::nullopt;
   return NeedBody{*kind};
@@ -293,8 +293,12 @@ Decision Judgement::decide_granted() {
 Decision Judgement::decide_ungranted() {
   // `ANY` in a deny does not cover TRACE, so only a rule that names it may let it pass.
   const bool is_ordinary = (reading_.narrow_methods() & ~any_method()) == 0;
-  if (!(asks_unlisted_ || request_.is_learning) || !is_ordinary || unreadable_ != nullptr)
+  if (!(asks_unlisted_ || request_.is_learning) || !is_ordinary || unreadable_ != nullptr) {
+    // So that the hint names just the refs or the fields.
+    const auto need = unreadable_ == nullptr ? body_worth_showing() : std::nullopt;
+    if (need && (need->kind == BodyKind::graphql || need->kind == BodyKind::git_push)) return *need;
     return refuse_ungranted();
+  }
   if (!chosen_provider_.value_or("").empty()) return refusals::without_provider(reading_, *chosen_provider_);
   if (const auto need = body_worth_showing()) return *need;
 

@@ -5,8 +5,10 @@
 #include <set>
 
 #include "policy/body/reader.hpp"
+#include "policy/implied.hpp"
 #include "policy/judgement.hpp"
 #include "policy/loader.hpp"
+#include "policy/refusals.hpp"
 
 namespace keyweir {
 namespace {
@@ -24,6 +26,13 @@ Refusal from_ceiling(Refusal refusal) {
   refusal.message.insert(0, "The ceiling, which bounds every policy on this proxy, refuses this. ");
   refusal.hint.clear();
   return refusal;
+}
+
+// Nothing unless the request may be sent, at once or after a person's yes.
+std::optional<std::string> provider_in(const Decision& decision) {
+  if (const auto* grant = std::get_if<Grant>(&decision)) return grant->provider();
+  if (const auto* hold = std::get_if<Hold>(&decision)) return hold->provider;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -62,7 +71,7 @@ Policy Policy::load(const YamlNode& document, const ProviderHosts& providers) {
 
 Decision Policy::decide(const Request& request) const {
   try {
-    return judge(request);
+    return judge_with_implied(request);
   } catch (const Effort::Exhausted& error) {
     return Refusal{RefusalCode::too_large, error.what(), {}, {}, 414};
   } catch (const std::exception& error) {
@@ -81,6 +90,63 @@ Decision Policy::decide_with_body(Request request, std::string_view body, std::s
     contents.set(need->kind,
                  BodyReader(need->kind, most_bytes).read(request, {body, true, body.size()}).value());
   }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): an implied request has fewer dots or headers than its own
+Decision Policy::judge_with_implied(const Request& request) const {
+  Decision own = judge(request);
+  const auto provider = provider_in(own);
+  if (!provider) return own;
+  const auto implied = implied_requests(request);
+  if (!implied) return implied.error();
+  for (const ImpliedRequest& other : *implied) {
+    const Fields no_fields;
+    const Request second{.method = other.method,
+                         .origin = other.origin,
+                         .target = other.target,
+                         .fields = other.is_same_request ? request.fields : no_fields,
+                         .websocket = request.websocket,
+                         .carries_placeholder_of = [&](std::string_view name) { return name == *provider; },
+                         .contents = request.contents,
+                         .now = request.now,
+                         .temporary = request.temporary,
+                         .is_learning = request.is_learning,
+                         .is_approved = request.is_approved,
+                         .is_s3 = request.is_s3};
+    Decision also = judge_with_implied(second);
+    if (auto* refusal = std::get_if<Refusal>(&also))
+      refusal->message.insert(0, fmt::format("{} ", other.why));
+    if (!provider_in(also)) return also;
+    if (!provider->empty() && provider_in(also) != provider) {
+      const Reading reading(second);
+      Refusal refusal = refusals::without_provider(reading, *provider);
+      refusal.message.insert(0, fmt::format("{} ", other.why));
+      return refusal;
+    }
+    auto* grant = std::get_if<Grant>(&own);
+    if (grant == nullptr) continue;
+    if (auto* hold = std::get_if<Hold>(&also)) {
+      hold->provider = *provider;
+      hold->reason = trim(fmt::format("{} {}", other.why, hold->reason));
+      own = std::move(also);
+    } else {
+      narrow(*grant, std::get<Grant>(also), other.is_same_request);
+    }
+  }
+  return own;
+}
+
+void Policy::narrow(Grant& grant, const Grant& also, bool is_same_request) {
+  for (const Charge& charge : also.charges_) {
+    const auto is_twin = [&](const Charge& own) { return own.counter == charge.counter; };
+    if (std::none_of(grant.charges_.begin(), grant.charges_.end(), is_twin)) grant.charges_.push_back(charge);
+  }
+  grant.expire_by(also.expires_);
+  if (grant.basis_ == Grant::Basis::rules) grant.basis_ = also.basis_;
+  if (!is_same_request) return;
+  std::erase_if(grant.addresses_, [&](const Cidr& range) {
+    return std::find(also.addresses_.begin(), also.addresses_.end(), range) == also.addresses_.end();
+  });
 }
 
 Decision Policy::judge(const Request& request) const {

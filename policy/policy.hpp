@@ -43,6 +43,7 @@ struct Request {
   const std::vector<TemporaryGrant>* temporary = nullptr;
   bool is_learning = false;
   bool is_approved = false;  // by a person, after a Hold
+  bool is_s3 = false;        // it is signed for S3, where a key in the query picks the operation
 };
 
 // Read the body in this way, add that to the request's `contents`, and decide again.
@@ -103,7 +104,10 @@ class Policy {
  private:
   struct Compiled;
   explicit Policy(std::shared_ptr<const Compiled> compiled) : compiled_(std::move(compiled)) {}
-  Decision judge(const Request& request) const;  // may throw
+  // These may throw.
+  Decision judge_with_implied(const Request& request) const;
+  Decision judge(const Request& request) const;
+  static void narrow(Grant& grant, const Grant& also, bool is_same_request);
   Decision judge_as_ceiling(Request request, std::string_view provider) const;
 
   std::shared_ptr<const Compiled> compiled_;

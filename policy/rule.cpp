@@ -4,6 +4,7 @@
 
 #include "base/timestamp.hpp"
 #include "policy/git_rule.hpp"
+#include "policy/s3.hpp"
 
 namespace keyweir {
 namespace {
@@ -66,6 +67,18 @@ Rule load_request_rule(const YamlNode& node, Effect effect) {
   return rule;
 }
 
+// A request with a `.` segment is judged with and without it, so a rule with one is about both.
+std::vector<Rule> in_both_readings(Rule rule) {
+  std::vector<Rule> rules{std::move(rule)};
+  const std::string dropped = without_dot_segments(rules.front().path_text);
+  if (dropped == rules.front().path_text) return rules;
+  rules.insert(rules.begin(), Rule(rules.front()));
+  rules.front().path = or_throw(PathPattern::parse(dropped));
+  rules.front().path_text = dropped;
+  rules.back().continues_item = true;
+  return rules;
+}
+
 }  // namespace
 
 Rule Rule::parse(std::string_view text, Effect effect, const YamlNode& place) {
@@ -96,7 +109,7 @@ Rule Rule::parse(std::string_view text, Effect effect, const YamlNode& place) {
 }
 
 std::vector<Rule> Rule::load(const YamlNode& node, Effect effect) {
-  if (!node.is_map()) return {parse(node.text(), effect, node)};
+  if (!node.is_map()) return in_both_readings(parse(node.text(), effect, node));
   node.allow_keys({"request", "reason", "websocket", "graphql", "mcp", "git", "repo", "refs", "delete",
                    "options", "limit", "expires", "approved"});
   const auto reason = node.find("reason");
@@ -109,7 +122,7 @@ std::vector<Rule> Rule::load(const YamlNode& node, Effect effect) {
 
   const bool is_git = node.find("git").has_value();
   std::vector<Rule> rules =
-      is_git ? load_git_rules(node, effect) : std::vector{load_request_rule(node, effect)};
+      is_git ? load_git_rules(node, effect) : in_both_readings(load_request_rule(node, effect));
   for (Rule& rule : rules) {
     rule.location = node.location();
     if (reason) rule.reason = trim(reason->text());
@@ -125,6 +138,7 @@ MethodSet Rule::grants(Reading& reading) const {
   if (shared == 0 || !covers_kind(*this, reading)) return 0;
   reading.effort().spend(reading.path().size());
   if (!path.narrow.matches(reading.path())) return 0;
+  if (reading.request().is_s3 && unnamed_s3_operation(*this, reading)) return 0;
   return query.empty() || query.matches_narrowly(reading.query(), reading.effort()) ? shared : 0;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/crypto.hpp"
 #include "base/target.hpp"
+#include "providers/provider.hpp"
 
 namespace keyweir {
 namespace {
@@ -41,6 +42,17 @@ std::string box_scope(const RequestHead& head) {
 Refusal bad_chunks() { return {RefusalCode::bad_request, "The aws-chunked body is malformed or cut short."}; }
 
 }  // namespace
+
+std::string aws_service_of(const Provider* provider, const Origin& origin, const RequestHead& head) {
+  if (provider != nullptr) {
+    if (!provider->has_slot(Slot::Kind::sigv4)) return "";
+    const Slot& slot = provider->slots[provider->slot_index(origin, head)];
+    if (!slot.service.empty()) return slot.service;
+  }
+  const std::string scope = box_scope(head);
+  const auto parts = split(scope, "/");
+  return parts.size() == 5 ? to_lower(parts[3]) : "";
+}
 
 AwsRequest::AwsRequest(Budget* buffered_bytes, std::size_t max_chunk_bytes)
     : max_chunk_bytes_(max_chunk_bytes) {

@@ -9,6 +9,12 @@
 
 namespace keyweir {
 
+struct Provider;
+struct Origin;
+
+// The service that the request will be signed for, or that the box has signed it for. `provider` may be null.
+std::string aws_service_of(const Provider* provider, const Origin& origin, const RequestHead& head);
+
 // Signs again a request that the box signed with placeholder keys. The box's signature is read for its region
 // and service, and never checked: the policy alone decides what is sent.
 class AwsRequest {

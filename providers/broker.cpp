@@ -4,22 +4,17 @@
 
 #include <deque>
 
+#include "providers/aws_request.hpp"
+#include "providers/capture/screening.hpp"
 #include "providers/mediation.hpp"
+#include "providers/shared_values.hpp"
 #include "providers/state_key.hpp"
 
 namespace keyweir {
 namespace {
 
-constexpr Duration retired_for = std::chrono::hours(24);
 // Private homes hold placeholders and sealed tokens that were made for this name, whatever their box's is.
 constexpr std::string_view unnamed_box = "default";
-
-bool covers_hosts(const Provider& wider, const Provider& other) {
-  return std::all_of(other.hosts.begin(), other.hosts.end(), [&](const HostPattern& host) {
-    return std::any_of(wider.hosts.begin(), wider.hosts.end(),
-                       [&](const HostPattern& own) { return own.covers(host); });
-  });
-}
 
 std::string fill_template(std::string text, const Account& account, const Path& home) {
   for (const auto& [mark, value] :
@@ -58,7 +53,9 @@ struct Broker::State {
   std::deque<Account> accounts;  // those in use, sorted by name, then the retired
   std::unordered_map<std::string_view, const Account*> in_use;
   CredentialPlaces places;  // of all in use
+  bool signs_for_aws = false;
   Sites sites;
+  std::shared_ptr<const SharedValues> shared;
 
   const Account* find(std::string_view name) const {
     const auto found = in_use.find(name);
@@ -72,13 +69,38 @@ struct Broker::State {
     return nullptr;
   }
 
+  // The Authorization header that the box's stands for, if that holds a token for named hosts.
+  // A token for another host needs no provider in the policy. One for a host where the provider's secret can
+  // go does, or it would be a way round the rules that grant the secret.
+  std::optional<Secret> delegated_token(const Grant& grant, const RequestHead& head) const {
+    std::string_view text = head.fields.find("Authorization").value_or("");
+    const std::string pair = SealedTokens::may_hold_one(text) ? "" : basic_pair(text).value_or("");
+    if (!pair.empty()) text = pair;
+    if (!SealedTokens::may_hold_one(text)) return std::nullopt;
+    const Slot slot =
+        pair.empty() ? Slot() : Slot{.kind = Slot::Kind::basic, .before = pair.substr(0, pair.find(':') + 1)};
+    for (const auto& [name, account] : in_use) {
+      auto opened = account->sealed.open_at(text, grant.origin());
+      if (!opened) continue;
+      const Provider& provider = *account->provider;
+      const bool serves = provider.serves(grant.origin());
+      const bool is_apart =
+          !serves || provider.slots[provider.slot_index(grant.origin(), head)].kind == Slot::Kind::none;
+      if (!(serves && grant.provider() == name) && !(is_apart && opened->is_for_origin)) continue;
+      return contains(opened->token.reveal(), " ") ? std::move(opened->token)
+                                                   : slot.render(opened->token.reveal());
+    }
+    return std::nullopt;
+  }
+
   // Hosts that have had a secret can still echo it, whatever the new files say.
   void retire(const State& previous) {
     const Deadline now = SteadyClock::now();
     for (const Account& old : previous.accounts) {
       const Account* heir = find(old.provider->name);
       const Deadline since = old.retired.value_or(now);
-      if ((heir != nullptr && covers_hosts(*heir->provider, *old.provider)) || now - since > retired_for)
+      if ((heir != nullptr && heir->provider->covers_hosts_of(*old.provider)) ||
+          now - since > Account::retired_for)
         continue;
       accounts.push_back({old.provider, old.known, since});
     }
@@ -88,8 +110,9 @@ struct Broker::State {
 Broker::Broker(const ProviderSet& providers, Options options, const Broker* previous)
     : state_(std::make_unique<State>()) {
   state_->settings = {options.max_body_bytes, options.buffered_bytes};
-  const Secret key = options.used.empty() ? Secret() : or_throw(load_state_key(options.state));
-  const Secret seed = options.used.empty() ? Secret() : or_throw(load_placeholder_seed(options.state));
+  const bool has_no_keys = options.used.empty() || options.state.empty();
+  const Secret key = has_no_keys ? Secret() : or_throw(load_state_key(options.state));
+  const Secret seed = has_no_keys ? Secret() : or_throw(load_placeholder_seed(options.state));
   std::sort(options.used.begin(), options.used.end());
   for (const std::string& name : options.used) {
     const auto provider = providers.find(name);
@@ -106,9 +129,14 @@ Broker::Broker(const ProviderSet& providers, Options options, const Broker* prev
                                     provider, options.http, options.state, options.fetch_timeout, known})});
     state_->in_use.emplace(provider->name, &state_->accounts.back());
     state_->places.add(provider->places);
+    state_->signs_for_aws |= provider->has_slot(Slot::Kind::sigv4);
   }
   if (previous != nullptr) state_->retire(*previous->state_);
-  for (const Account& account : state_->accounts) state_->sites.add(account);
+  for (const Account& account : state_->accounts) {
+    state_->sites.add(account);
+    if (options.shared) options.shared->add(account);
+  }
+  state_->shared = std::move(options.shared);
 }
 
 Broker::~Broker() { state_->settings.gate->shut(); }
@@ -116,7 +144,10 @@ Broker::~Broker() { state_->settings.gate->shut(); }
 bool Broker::carries_placeholder(std::string_view provider, const RequestHead& head) const {
   const Account* account = state_->find(provider);
   if (account == nullptr) return false;
-  const auto holds_it = [&](std::string_view text) { return contains(text, account->placeholder); };
+  // The prefix is for clients, and a stored placeholder may have an earlier one.
+  const std::string_view own =
+      std::string_view(account->placeholder).substr(account->provider->placeholder.prefix().size());
+  const auto holds_it = [&](std::string_view text) { return contains(text, own); };
   const auto& slots = account->provider->slots;
   return state_->places.any_of(head, holds_it) ||
          std::any_of(slots.begin(), slots.end(), [&](const Slot& slot) {
@@ -124,10 +155,29 @@ bool Broker::carries_placeholder(std::string_view provider, const RequestHead& h
          });
 }
 
-std::unique_ptr<Mediation> Broker::mediate(const Grant& grant, const RequestHead& head) const {
+bool Broker::signs_for_s3(const Origin& origin, const RequestHead& head) const {
+  const Site* site = state_->signs_for_aws ? state_->sites.find(origin.host, origin.port) : nullptr;
+  return site != nullptr &&
+         std::any_of(site->accounts.begin(), site->accounts.end(), [&](const Account* account) {
+           return SigV4Signer::is_s3(aws_service_of(account->provider.get(), origin, head));
+         });
+}
+
+std::optional<Refusal> Broker::screen(const Grant& grant, const RequestHead& head,
+                                      const std::string& body) const {
   const Site* site = state_->sites.find(grant.origin().host, grant.origin().port);
-  if (site == nullptr) return nullptr;
-  return start_mediation(state_->settings, *site, state_->find(grant.provider()), grant, head);
+  if (site == nullptr) return std::nullopt;
+  return Screening::of(*site, state_->find(grant.provider()), grant.origin(), head, &body).refusal;
+}
+
+std::unique_ptr<Mediation> Broker::mediate(const Grant& grant, const RequestHead& head) const {
+  static const Site no_site;
+  const Origin& origin = grant.origin();
+  const Site* site = state_->sites.find(origin.host, origin.port);
+  Parties parties{site != nullptr ? *site : no_site, state_->shared ? state_->shared->find(origin) : nullptr,
+                  state_->find(grant.provider()), state_->delegated_token(grant, head)};
+  if (site == nullptr && parties.neighbours == nullptr && !parties.delegated) return nullptr;
+  return start_mediation(state_->settings, std::move(parties), grant, head);
 }
 
 std::map<std::string, std::string> Broker::environment(const std::optional<Path>& home) const {

@@ -17,6 +17,7 @@
 namespace keyweir {
 
 struct Provider;
+class SharedValues;
 
 // The config's `providers:`. Loading contacts nothing and fetches nothing.
 class ProviderSet {
@@ -47,14 +48,15 @@ class Mediation {
   virtual Result<void, Refusal> fetched() = 0;
 
   virtual std::shared_ptr<const ClientIdentity> client_identity() const = 0;  // may be null
-  // Whether `attach` must be given the whole body, to sign it or to swap a captured refresh token.
+  // Whether `attach` must be given the whole body, to sign it, to swap a refresh token or to see what it asks
+  // for.
   virtual bool needs_body() const = 0;
 
   // Called once, with a verified connection at hand. Removes the box's own credentials and writes ours.
   // `body` is null unless it was needed; if it changes, so does `head.body`.
   virtual Result<void, Refusal> attach(RequestHead& head, std::string* body) = 0;
 
-  // Whether a streamed body goes through `rewrite_body`, as signed chunks must.
+  // Whether a streamed body goes through `rewrite_body`, as signed chunks and some forms must.
   virtual bool rewrites_body() const = 0;
   // Appends to `out` what may be sent now. The last call has `last` set.
   virtual Result<void, Refusal> rewrite_body(std::string_view bytes, bool last, std::string& out) = 0;
@@ -70,7 +72,7 @@ class Broker {
  public:
   struct Options {
     std::string box;
-    Path state;
+    Path state;  // empty for a broker that only answers questions, and knows no placeholder
     std::vector<std::string> used;
     std::shared_ptr<HttpClient> http{};  // may be null where nothing is fetched
     Duration fetch_timeout = std::chrono::seconds(30);
@@ -78,6 +80,7 @@ class Broker {
     std::shared_ptr<Budget> buffered_bytes{};           // decoder windows and held bodies count toward it
     // Under `run`, where two workspaces' boxes may have one name: what tells this box from all others.
     std::string run_identity{};
+    std::shared_ptr<SharedValues> shared{};  // with the other boxes of the process; null if there are none
   };
 
   // Values that `previous` knew are still scrubbed after a reload. Throws UserError.
@@ -87,7 +90,11 @@ class Broker {
   ~Broker();
 
   bool carries_placeholder(std::string_view provider, const RequestHead& head) const;
-  // Null if the origin is no provider's host. `head.target` is in origin form. The broker must outlive the
+  // Whether one of the origin's providers would sign this request for S3.
+  bool signs_for_s3(const Origin& origin, const RequestHead& head) const;
+  // Why a mediation would refuse this request for what it asks of the origin, if it would.
+  std::optional<Refusal> screen(const Grant& grant, const RequestHead& head, const std::string& body) const;
+  // Null if no credential concerns the request. `head.target` is in origin form. The broker must outlive the
   // result.
   std::unique_ptr<Mediation> mediate(const Grant& grant, const RequestHead& head) const;
 

@@ -4,6 +4,7 @@
 #include <openssl/crypto.h>
 
 #include <condition_variable>
+#include <future>
 #include <thread>
 
 namespace keyweir {
@@ -11,8 +12,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration default_cache = 5min;
-constexpr Duration look_interval = 250ms;
+// A busy provider's file is checked in the background. After a pause a request waits for the check, briefly.
+constexpr Duration check_interval = 400ms;
+constexpr Duration check_lifetime = 800ms;
+constexpr Duration check_patience = 500ms;
 constexpr Duration background_retry = 5s;
 constexpr Duration rejection_interval = 10s;
 constexpr int rejection_burst = 3;
@@ -61,17 +64,27 @@ struct CredentialCache::Flight {
   }
 };
 
+// A look at the source's stamp, which may hang as a mount can. Under the cache's mutex.
+struct CredentialCache::Check {
+  std::vector<std::function<void()>> waiting;
+  bool overdue = false;
+};
+
 std::shared_ptr<const Fetched> CredentialCache::at_hand() {
   const Deadline now = SteadyClock::now();
-  Lock lock(mutex_);
-  notice_rotation(lock, now);
-  return usable(now);
+  const Lock lock(mutex_);
+  return waits_for_check(now) ? nullptr : usable(now);
 }
 
 std::optional<CredentialCache::Outcome> CredentialCache::get(std::function<void(const Outcome&)> done) {
   const Deadline now = SteadyClock::now();
-  Lock lock(mutex_);
-  notice_rotation(lock, now);
+  const Lock lock(mutex_);
+  if (waits_for_check(now)) {
+    check_->waiting.emplace_back([this, done = std::move(done)] {
+      if (const auto outcome = get(done)) done(*outcome);
+    });
+    return std::nullopt;
+  }
   if (auto value = usable(now)) return Outcome(std::move(value));
   if (!flight_) {
     if (failure_ && now < failed_at_ + rest_after(failures_)) return Outcome(*failure_);
@@ -86,8 +99,13 @@ std::optional<CredentialCache::Outcome> CredentialCache::get(std::function<void(
 
 bool CredentialCache::prime(std::function<void()> done) {
   const Deadline now = SteadyClock::now();
-  Lock lock(mutex_);
-  notice_rotation(lock, now);
+  const Lock lock(mutex_);
+  if (waits_for_check(now)) {
+    check_->waiting.emplace_back([this, done = std::move(done)] {
+      if (!prime(done)) done();
+    });
+    return true;
+  }
   if (seen_) return false;
   if (!flight_ && ((failure_ && now < failed_at_ + background_retry) || !start(now))) return false;
   if (flight_->overdue) return false;
@@ -117,18 +135,43 @@ std::shared_ptr<const Fetched> CredentialCache::usable(Deadline now) {
   return value_;
 }
 
-void CredentialCache::notice_rotation(Lock& lock, Deadline now) {
-  if (now < next_look_ || flight_ || (!seen_ && !failure_)) return;
-  next_look_ = now + look_interval;
-  const std::string known = stamp_;
-  lock.unlock();
-  std::string present = options_.provider->stamp();
-  lock.lock();
-  if (present == known || stamp_ != known) return;
-  stamp_ = std::move(present);
-  value_.reset();
-  failure_.reset();
-  seen_ = false;
+bool CredentialCache::waits_for_check(Deadline now) {
+  if (stamp_.empty() || flight_) return false;
+  if (!check_ && now >= checked_at_ + check_interval) {
+    try {
+      const auto check = std::make_shared<Check>();
+      std::thread([self = shared_from_this(), check, known = stamp_] {
+        self->run_check(check, known);
+      }).detach();
+      check_ = check;
+    } catch (const std::system_error&) {
+      checked_at_ = now;  // the value serves until a later request finds a thread
+    }
+  }
+  return check_ && !check_->overdue && now >= checked_at_ + check_lifetime;
+}
+
+void CredentialCache::run_check(const std::shared_ptr<Check>& check, const std::string& known) {
+  const auto release = [&](Lock lock) {
+    check->overdue = true;
+    const auto waiting = std::exchange(check->waiting, {});
+    lock.unlock();
+    for (const auto& resume : waiting) resume();
+  };
+  auto look = std::async([this] { return options_.provider->stamp(); });
+  if (look.wait_for(check_patience) == std::future_status::timeout) release(Lock(mutex_));
+  std::string present = look.get();
+
+  Lock lock(mutex_);
+  check_.reset();
+  checked_at_ = SteadyClock::now();
+  if (present != known && stamp_ == known) {
+    stamp_ = std::move(present);
+    value_.reset();
+    failure_.reset();
+    seen_ = false;
+  }
+  release(std::move(lock));
 }
 
 Result<void, Refusal> CredentialCache::start(Deadline now) {
@@ -195,6 +238,7 @@ void CredentialCache::supervise(const std::shared_ptr<Flight>& flight) {
 CredentialCache::Outcome CredentialCache::settle(Flight& flight) {
   const Deadline now = SteadyClock::now();
   stamp_ = flight.stamp;
+  checked_at_ = now;
   if (!*flight.result) return note_failure(flight.result->error());
 
   Fetched& fetched = **flight.result;
@@ -214,7 +258,7 @@ CredentialCache::Outcome CredentialCache::settle(Flight& flight) {
 
   const auto& cache = options_.provider->cache;
   const auto& expires = value_->credential.expires;
-  stale_at_ = expires && !cache ? Deadline::max() : now + cache.value_or(default_cache);
+  stale_at_ = expires && !cache ? Deadline::max() : now + options_.provider->reuse();
   if (expires) {
     const auto time = WallClock::now();
     // One that arrives expired points to a wrong clock. The origin can judge that, and is asked for a second.

@@ -41,10 +41,12 @@ class CredentialCache : public std::enable_shared_from_this<CredentialCache> {
 
  private:
   struct Flight;
+  struct Check;
   using Lock = std::unique_lock<std::mutex>;
 
   std::shared_ptr<const Fetched> usable(Deadline now);
-  void notice_rotation(Lock& lock, Deadline now);
+  bool waits_for_check(Deadline now);
+  void run_check(const std::shared_ptr<Check>& check, const std::string& known);
   Result<void, Refusal> start(Deadline now);
   void work(Flight& flight) const;
   void supervise(const std::shared_ptr<Flight>& flight);
@@ -61,7 +63,8 @@ class CredentialCache : public std::enable_shared_from_this<CredentialCache> {
 
   bool seen_ = false;  // whether the value that goes with `stamp_` was ever fetched
   std::string stamp_;
-  Deadline next_look_{};
+  Deadline checked_at_{};
+  std::shared_ptr<Check> check_;
 
   std::shared_ptr<Flight> flight_;
   std::vector<std::weak_ptr<Flight>> abandoned_;  // past their deadline, with a thread that still runs

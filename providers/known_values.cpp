@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
+
 namespace keyweir {
 namespace {
 
@@ -26,12 +28,31 @@ KnownValues::Group KnownValues::add_captured(std::vector<Secret> parts) {
   return add(captured_, std::move(parts), max_captured, false);
 }
 
+KnownValues::Group KnownValues::add_delegated(std::vector<Secret> parts) {
+  return add(delegated_, std::move(parts), max_delegated, true);
+}
+
+void KnownValues::share(const Group& group) {
+  if (!group || group->is_shared || group->values.front().reveal().size() < least_shared_size) return;
+  group->is_shared = true;
+  ++shared_version_;
+  ++values_added;
+}
+
+bool KnownValues::is_fetched_in(std::string_view text) const {
+  const std::lock_guard lock(mutex_);
+  return std::any_of(fetched_.begin(), fetched_.end(), [&](const Entry& entry) {
+    return contains(text, entry.group->values.front().reveal());
+  });
+}
+
 KnownValues::Group KnownValues::add(std::vector<Entry>& entries, std::vector<Secret> parts, std::size_t limit,
                                     bool may_exceed) {
   const Deadline now = SteadyClock::now();
   const std::lock_guard lock(mutex_);
   const auto known = std::find_if(entries.rbegin(), entries.rend(), [&](const Entry& entry) {
-    return std::equal(parts.begin(), parts.end(), entry.group->begin(), entry.group->end(), same_secret);
+    return std::equal(parts.begin(), parts.end(), entry.group->values.begin(), entry.group->values.end(),
+                      same_secret);
   });
   if (known != entries.rend()) {
     known->used = now;
@@ -46,7 +67,9 @@ KnownValues::Group KnownValues::add(std::vector<Entry>& entries, std::vector<Sec
     if (spare == entries.end()) break;
     entries.erase(spare);
   }
-  entries.push_back({std::make_shared<const std::vector<Secret>>(std::move(parts)), now});
+  const auto group = std::make_shared<Parts>();
+  group->values = std::move(parts);
+  entries.push_back({group, now});
   ++version_;
   ++values_added;
   return entries.back().group;
@@ -55,7 +78,7 @@ KnownValues::Group KnownValues::add(std::vector<Entry>& entries, std::vector<Sec
 std::vector<KnownValues::Group> KnownValues::all() const {
   const std::lock_guard lock(mutex_);
   std::vector<Group> groups;
-  for (const auto* entries : {&fetched_, &captured_}) {
+  for (const auto* entries : {&fetched_, &captured_, &delegated_}) {
     for (const Entry& entry : *entries) groups.push_back(entry.group);
   }
   return groups;

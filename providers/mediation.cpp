@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include "base/target.hpp"
 #include "providers/aws_request.hpp"
-#include "providers/capture.hpp"
+#include "providers/capture/screening.hpp"
+#include "providers/form_cleaner.hpp"
 #include "providers/response_guard.hpp"
 #include "providers/scrub/scrubber.hpp"
 
@@ -24,24 +26,26 @@ struct Wait {
   }
 };
 
+constexpr std::string_view directory_bucket_token = "X-Amz-S3session-Token";
+
+// Where AWS's clients put a session token: in a header, or in a presigned URL.
+std::string aws_token_in(const RequestHead& head, std::string_view name) {
+  for (const QueryParameter& parameter : split_query(query_of(head.target))) {
+    if (iequals(parameter.key, name)) return percent_decode(parameter.value);
+  }
+  return std::string(head.fields.find(name).value_or(""));
+}
+
 class SiteMediation final : public Mediation {
  public:
-  SiteMediation(const MediationSettings& settings, const Site& site, const Account* granted,
-                const Grant& grant, const RequestHead& head)
+  SiteMediation(const MediationSettings& settings, Parties parties, const Grant& grant,
+                const RequestHead& head)
       : settings_(settings),
-        site_(site),
+        site_(parties.site),
+        neighbours_(parties.neighbours),
         origin_(grant.origin()),
-        capture_(Capture::find(site, granted, head)) {
-    swaps_refresh_token_ = capture_ && capture_->may_swap_refresh_token(origin_) && !head.body.is_empty();
-    if (grant.provider().empty()) return;
-    if (granted == nullptr || !granted->provider->serves(origin_)) {
-      refusal_ = Refusal{RefusalCode::secret_unavailable,
-                         fmt::format("The provider '{}' may not send its secret to {}.", grant.provider(),
-                                     origin_.to_string())};
-      return;
-    }
-    account_ = granted;
-    if (const auto chosen = choose_credential(head); !chosen) refusal_ = chosen.error();
+        delegated_(std::move(parties.delegated)) {
+    if (const auto ready = prepare(parties.granted, grant, head); !ready) refusal_ = ready.error();
   }
 
   bool has_secrets() override {
@@ -79,33 +83,32 @@ class SiteMediation final : public Mediation {
     return value_ ? value_->identity : nullptr;
   }
 
-  bool needs_body() const override { return swaps_refresh_token_ || (aws_ && aws_->needs_body()); }
+  bool needs_body() const override {
+    return screening_.needs_body || swaps_refresh_token_ || (aws_ && aws_->needs_body());
+  }
 
   Result<void, Refusal> attach(RequestHead& head, std::string* body) override {
     if (auto ready = fetched(); !ready) return ready;
+    if (screening_.needs_body && body != nullptr) {
+      screening_ = Screening::of(site_, account_, origin_, head, body);
+      if (screening_.refusal) return *screening_.refusal;
+    }
     if (auto removed = remove_own_credentials(head); !removed) return removed;
-    if (capture_) {
+    if (screening_.capture && screening_.capture->reads_body()) {
       head.fields.remove("Range");
       head.fields.set("Accept-Encoding", "identity");
     }
     offer_readable_codings(head.fields);
-    if (swaps_refresh_token_ && body != nullptr) {
-      if (auto swapped = capture_->swap_refresh_token(head, *body); !swapped) return swapped;
+    if (swaps_refresh_token_ && screening_.capture && body != nullptr) {
+      if (auto swapped = screening_.capture->swap_refresh_token(head, *body); !swapped) return swapped;
     }
-
-    if (captured_)
-      return captured_->slot->write(head, captured_->slot->render(captured_->token.reveal()).reveal());
-    if (!attaches_secret_) return {};
-    for (const Field field : value_->claim_fields) head.fields.add(field.name, field.value);
-    if (!aws_) return slot_->write(head, value_->rendered[slot_index_].reveal());
-    if (!head.fields.find("Host")) head.fields.add("Host", origin_.authority());
-    aws_->sign(head, value_->credential, body);
-    return {};
+    return write_credential(head, body);
   }
 
-  bool rewrites_body() const override { return aws_ && aws_->has_signed_chunks(); }
+  bool rewrites_body() const override { return form_cleaner_ || (aws_ && aws_->has_signed_chunks()); }
 
   Result<void, Refusal> rewrite_body(std::string_view bytes, bool last, std::string& out) override {
+    if (form_cleaner_) return form_cleaner_->write(bytes, last, out);
     if (rewrites_body()) return aws_->sign_chunks(bytes, last, out);
     out += bytes;
     return {};
@@ -114,31 +117,95 @@ class SiteMediation final : public Mediation {
   void clean_trailers(Fields& trailers) const override { site_.places.remove_from(trailers); }
 
   ResponseFilter& filter_response(ResponseSink& next) override {
-    const auto drop_value = [this] {
-      if (attaches_secret_) account_->cache->reject(value_);
+    const auto on_status = [this](unsigned status) {
+      if (account_ == nullptr) return;
+      if (status == 401 && attaches_secret_) account_->cache->reject(value_);
+      if (status / 100 != 2 && status != 101 && status != 304) return;
+      if (attaches_secret_) account_->known->share(value_->known);
+      for (const KnownValues::Group& group : captured_known_) account_->known->share(group);
     };
-    return guard_.emplace(ResponseGuard::Options{site_, capture_.get(), settings_.buffered_bytes.get(),
-                                                 settings_.max_body_bytes, drop_value},
-                          next);
+    return guard_.emplace(
+        ResponseGuard::Options{site_, neighbours_, delegated_ ? &*delegated_ : nullptr, screening_,
+                               settings_.buffered_bytes.get(), settings_.max_body_bytes, on_status},
+        next);
   }
 
  private:
+  Result<void, Refusal> prepare(const Account* granted, const Grant& grant, const RequestHead& head) {
+    if (!grant.provider().empty() && (granted == nullptr || !granted->provider->serves(origin_))) {
+      return Refusal{RefusalCode::secret_unavailable,
+                     fmt::format("The provider '{}' may not send its secret to {}.", grant.provider(),
+                                 origin_.to_string())};
+    }
+    account_ = granted;
+    screening_ = Screening::of(site_, account_, origin_, head);
+    if (screening_.refusal) return *screening_.refusal;
+    swaps_refresh_token_ =
+        screening_.capture && screening_.capture->may_swap_refresh_token() && !head.body.is_empty();
+    auto cleaner = FormCleaner::make(site_.accounts, head);
+    if (!cleaner) return cleaner.error();
+    form_cleaner_ = *std::move(cleaner);
+    if (account_ == nullptr || delegated_) return {};
+    return choose_credential(head);
+  }
+
   // A captured token if the box shows its placeholder, else the provider's own secret.
   Result<void, Refusal> choose_credential(const RequestHead& head) {
     const Provider& provider = *account_->provider;
     slot_index_ = provider.slot_index(origin_, head);
-    slot_ = &provider.slots[slot_index_];
+    own_slot_ = provider.slots[slot_index_].for_request(head);
+    slot_ = own_slot_ ? &*own_slot_ : &provider.slots[slot_index_];
     captured_ = account_->captured_token_in(head, *slot_);
-    if (captured_) {
-      auto known = account_->remember_captured(captured_->token.reveal());
-      if (!known) return known.error();
-      captured_known_ = *std::move(known);
-      return {};
-    }
+    if (captured_) return remember(captured_->token);
     attaches_secret_ = provider.has_token() && slot_->kind != Slot::Kind::none;
-    if (!attaches_secret_ || slot_->kind != Slot::Kind::sigv4) return {};
+    if (slot_->kind != Slot::Kind::sigv4) return {};
+    if (auto opened = open_role(head); !opened) return opened;
+    if (!attaches_secret_ && !role_) return {};
     aws_ = std::make_unique<AwsRequest>(settings_.buffered_bytes.get(), settings_.max_body_bytes);
     return aws_->read(*slot_, head);
+  }
+
+  Result<void, Refusal> open_role(const RequestHead& head) {
+    std::string token = aws_token_in(head, directory_bucket_token);
+    is_bucket_session_ = !token.empty();
+    if (token.empty()) token = aws_token_in(head, "X-Amz-Security-Token");
+    if (!SealedTokens::may_hold_one(token)) return {};
+    role_ = account_->sealed.open_aws_keys(token);
+    // The provider's own keys may do more than the role, or act in another account.
+    if (!role_) {
+      return Refusal{RefusalCode::bad_request,
+                     "The request's AWS session has expired or is another box's; assume the role again."};
+    }
+    attaches_secret_ = false;
+    if (auto kept = remember(role_->token); !kept) return kept;
+    return remember(role_->session_token);
+  }
+
+  Result<void, Refusal> remember(const Secret& token) {
+    auto known = account_->remember_captured(token.reveal());
+    if (!known) return known.error();
+    captured_known_.push_back(*std::move(known));
+    return {};
+  }
+
+  Result<void, Refusal> write_credential(RequestHead& head, const std::string* body) {
+    if (delegated_) {
+      head.fields.set("Authorization", delegated_->reveal());
+      return {};
+    }
+    if (captured_)
+      return captured_->slot->write(head, captured_->slot->render(captured_->token.reveal()).reveal());
+    if (attaches_secret_) {
+      for (const Field field : value_->claim_fields) head.fields.add(field.name, field.value);
+      if (own_slot_) return slot_->write(head, slot_->render(value_->credential.token.reveal()).reveal());
+      if (!aws_) return slot_->write(head, value_->rendered[slot_index_].reveal());
+    }
+    if (!aws_) return {};
+    if (!head.fields.find("Host")) head.fields.add("Host", origin_.authority());
+    if (role_ && is_bucket_session_)
+      head.fields.add(directory_bucket_token, std::exchange(role_->session_token, {}).reveal());
+    aws_->sign(head, role_ ? *role_ : value_->credential, body);
+    return {};
   }
 
   bool needs_value() const {
@@ -191,30 +258,36 @@ class SiteMediation final : public Mediation {
 
   const MediationSettings& settings_;
   const Site& site_;
+  const Site* neighbours_;
   const Origin origin_;
   std::optional<Refusal> refusal_;
 
   const Account* account_ = nullptr;  // null if the grant names no provider
   const Slot* slot_ = nullptr;
+  std::optional<Slot> own_slot_;
   std::size_t slot_index_ = 0;
   bool attaches_secret_ = false;
-  std::optional<Account::CapturedToken> captured_;  // attached in place of the secret
-  KnownValues::Group captured_known_;
+  // One of these three may be used in place of the secret.
+  std::optional<Secret> delegated_;
+  std::optional<Account::CapturedToken> captured_;
+  std::optional<Credential> role_;
+  bool is_bucket_session_ = false;
+  std::vector<KnownValues::Group> captured_known_;
   std::shared_ptr<Wait> wait_;
   std::shared_ptr<const Fetched> value_;
   std::unique_ptr<AwsRequest> aws_;
 
-  std::unique_ptr<Capture> capture_;
+  std::unique_ptr<FormCleaner> form_cleaner_;
+  Screening screening_;
   bool swaps_refresh_token_ = false;
   std::optional<ResponseGuard> guard_;
 };
 
 }  // namespace
 
-std::unique_ptr<Mediation> start_mediation(const MediationSettings& settings, const Site& site,
-                                           const Account* granted, const Grant& grant,
-                                           const RequestHead& head) {
-  return std::make_unique<SiteMediation>(settings, site, granted, grant, head);
+std::unique_ptr<Mediation> start_mediation(const MediationSettings& settings, Parties parties,
+                                           const Grant& grant, const RequestHead& head) {
+  return std::make_unique<SiteMediation>(settings, std::move(parties), grant, head);
 }
 
 }  // namespace keyweir

@@ -32,9 +32,16 @@ struct MediationSettings {
   std::shared_ptr<CallbackGate> gate = std::make_shared<CallbackGate>();
 };
 
-// `granted` is the account that the grant names, or null. All but `grant` and `head` must outlive the result.
-std::unique_ptr<Mediation> start_mediation(const MediationSettings& settings, const Site& site,
-                                           const Account* granted, const Grant& grant,
-                                           const RequestHead& head);
+// Whom one request concerns. All that is pointed to must outlive its mediation.
+struct Parties {
+  const Site& site;                 // it has no accounts unless the host is one of the box's providers'
+  const Site* neighbours;           // what other boxes have used there; may be null
+  const Account* granted;           // the account that the grant names; may be null
+  std::optional<Secret> delegated;  // Authorization, with a token that was issued for this host
+};
+
+// `settings` must outlive the result.
+std::unique_ptr<Mediation> start_mediation(const MediationSettings& settings, Parties parties,
+                                           const Grant& grant, const RequestHead& head);
 
 }  // namespace keyweir

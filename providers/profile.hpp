@@ -39,6 +39,7 @@ class Profile {
   std::vector<std::string> secret_variables() const;   // those in which a client expects the secret itself
   const std::optional<Login>& login() const { return login_; }
 
+  const YamlNode& document() const { return document_; }
   std::optional<YamlNode> find(std::string_view key) const { return document_.find(key); }
   // A provider's `mint:`, with what its `oauth2` leaves out taken from the log-in.
   YamlNode complete_mint(const YamlNode& mint) const;

@@ -53,13 +53,18 @@ void keep_to_sigv4(const YamlNode& attach, Provider& provider) {
   }
 }
 
-void parse_other_slots(const YamlNode& list, CredentialPlaces& places) {
+void parse_other_slots(const YamlNode& list, Provider& provider) {
   for (const YamlNode& form : list.items()) {
+    if (form.is_map() && form.find("form")) {
+      form.allow_keys({"form", "request", "except"});
+      provider.form_slots.push_back({form.at("form").text(), RequestScope::parse(form)});
+      continue;
+    }
     const Slot slot = Slot::parse(form);
     if (slot.kind != Slot::Kind::header && slot.kind != Slot::Kind::query) {
-      form.fail("expected {header: NAME} or {query: NAME}");
+      form.fail("expected {header: NAME}, {query: NAME} or {form: NAME}");
     }
-    places.add(slot);
+    provider.places.add(slot);
   }
 }
 
@@ -71,16 +76,6 @@ void parse_claim_headers(const YamlNode& map, Provider& provider) {
     provider.places.add_header(header.name);
     provider.claim_headers.push_back(std::move(header));
   }
-}
-
-CaptureRule parse_capture(const YamlNode& node) {
-  node.allow_keys({"request", "fields", "lifetime"});
-  CaptureRule rule{RoutePattern::parse(node.at("request"))};
-  const YamlNode fields = node.at("fields");
-  for (const YamlNode& field : fields.items()) rule.fields.push_back(to_lower(field.text()));
-  if (rule.fields.empty()) fields.fail("expected at least one field, such as [access_token]");
-  if (const auto lifetime = node.find("lifetime")) rule.lifetime = lifetime->duration();
-  return rule;
 }
 
 std::map<std::string, std::string> parse_variables(const YamlNode& env) {
@@ -132,7 +127,7 @@ Provider Provider::parse(const YamlNode& name, const YamlNode& node, const Secre
     name.fail("a provider's name holds only letters, digits and -._~");
   }
   auto keys = Profile::shared_keys();
-  keys.insert(keys.begin(), {"profile", "secret", "mint", "client_certificate"});
+  keys.insert(keys.begin(), {"profile", "secret", "mint", "client_certificate", "permit"});
   node.allow_keys(keys);
 
   Provider provider{name.text()};
@@ -168,7 +163,7 @@ Provider Provider::parse(const YamlNode& name, const YamlNode& node, const Secre
   if (const auto attach = inherited("attach")) parse_slots(*attach, false, usual);
   for (const Slot& slot : usual.slots) provider.places.add(slot);
   for (const Slot& slot : provider.slots) provider.places.add(slot);
-  if (const auto others = setting("other_slots")) parse_other_slots(*others, provider.places);
+  if (const auto others = setting("other_slots")) parse_other_slots(*others, provider);
   if (const auto claims = setting("claim_headers")) parse_claim_headers(*claims, provider);
 
   if (const auto cookies = setting("cookies"))
@@ -176,13 +171,17 @@ Provider Provider::parse(const YamlNode& name, const YamlNode& node, const Secre
   provider.places.add_header("Authorization");
   if (!provider.passes_cookies) provider.places.add_header("Cookie");
 
-  if (const auto capture = setting("capture")) {
-    for (const YamlNode& rule : capture->items()) provider.captures.push_back(parse_capture(rule));
-  }
+  // These add to the profile's, so that one rule of the user's own does not let all other tokens in.
+  if (provider.profile) provider.issuance.add(provider.profile->document());
+  provider.issuance.add(node);
   if (const auto shape = setting("placeholder")) provider.placeholder = PlaceholderShape(*shape);
   if (const auto env = setting("env")) provider.variables = parse_variables(*env);
   if (const auto files = setting("files")) provider.files = parse_files(*files);
   return provider;
+}
+
+Duration Provider::reuse() const {
+  return cache.value_or(secret ? secret->reuse() : SecretSource::usual_reuse);
 }
 
 bool Provider::has_slot(Slot::Kind kind) const {
@@ -192,6 +191,12 @@ bool Provider::has_slot(Slot::Kind kind) const {
 bool Provider::serves(const Origin& origin) const {
   return std::any_of(hosts.begin(), hosts.end(),
                      [&](const HostPattern& host) { return host.matches(origin); });
+}
+
+bool Provider::covers_hosts_of(const Provider& other) const {
+  return std::all_of(other.hosts.begin(), other.hosts.end(), [this](const HostPattern& host) {
+    return std::any_of(hosts.begin(), hosts.end(), [&](const HostPattern& own) { return own.covers(host); });
+  });
 }
 
 std::size_t Provider::slot_index(const Origin& origin, const RequestHead& head) const {

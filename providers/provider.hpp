@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/host_pattern.hpp"
+#include "providers/capture/rules.hpp"
 #include "providers/credential.hpp"
 #include "providers/known_values.hpp"
 #include "providers/placeholder.hpp"
@@ -25,13 +26,6 @@ struct Fetched {
   KnownValues::Group known{};  // keeps it scrubbed for as long as it is in use
 };
 
-// Where an origin issues tokens, and in which fields of its answer.
-struct CaptureRule {
-  RoutePattern route;
-  std::vector<std::string> fields{};   // in lower case; `a.b` is the member b of a member a
-  std::optional<Duration> lifetime{};  // of a token whose issuer names none
-};
-
 // One entry of the config's `providers:`, with its profile filled in. Immutable.
 struct Provider {
   struct ClientCertificate {
@@ -42,6 +36,12 @@ struct Provider {
   struct ClaimHeader {
     std::string name;
     std::vector<std::string> claim;  // the keys that lead to it
+  };
+
+  // A field of a form in which the API reads a credential too.
+  struct FormSlot {
+    std::string key;
+    RequestScope scope;
   };
 
   std::string name;
@@ -58,7 +58,8 @@ struct Provider {
   std::vector<ClaimHeader> claim_headers{};
   CredentialPlaces places{};
   bool passes_cookies = false;
-  std::vector<CaptureRule> captures{};
+  std::vector<FormSlot> form_slots{};
+  IssuanceRules issuance{};
 
   PlaceholderShape placeholder{};
   // Templates, by name and by path from the box's home folder.
@@ -72,6 +73,7 @@ struct Provider {
   bool has_slot(Slot::Kind kind) const;
   // Whether a secret may be sent there.
   bool serves(const Origin& origin) const;
+  bool covers_hosts_of(const Provider& other) const;
   std::size_t slot_index(const Origin& origin, const RequestHead& head) const;
 
   // The token, then the Basic pairs that it stands in.
@@ -81,6 +83,8 @@ struct Provider {
   Result<Fetched> fetch(const FetchContext& context, const Credential* rejected = nullptr) const;
   // Changes when a source that has a stamp does.
   std::string stamp() const;
+  // How long a value with no expiry is reused.
+  Duration reuse() const;
 };
 
 // Whether a credential of the box's might reach the pattern's servers this way: under any scheme, and on port

@@ -2,15 +2,17 @@
 
 #include <fmt/core.h>
 
+#include "providers/scrub/blanker.hpp"
 #include "providers/scrub/scrubber.hpp"
 
 namespace keyweir {
 
 void ResponseGuard::head(ResponseHead& head) {
   if (failed_) return;
-  if (head.status == 401) options_.on_unauthorized();
-  drop_fields(head.fields);
-  if (options_.capture == nullptr || head.is_interim()) return pass_head(head);
+  options_.on_status(head.status);
+  if (!clean_fields(head.fields)) return;
+  const auto& capture = options_.screening.capture;
+  if (!capture || !capture->reads_body() || head.is_interim()) return pass_head(head);
   if (head.status == 101) {
     return fail({RefusalCode::upstream_protocol, "A route where tokens are issued cannot change protocol."});
   }
@@ -35,9 +37,10 @@ void ResponseGuard::data(std::string_view bytes) {
 
 void ResponseGuard::end(Fields& trailers) {
   if (failed_) return;
-  drop_fields(trailers);
+  if (!clean_fields(trailers)) return;
   if (held_head_) {
-    const auto sealed = options_.capture->seal_response(*held_head_, held_body_, options_.max_body_bytes);
+    const auto sealed =
+        options_.screening.capture->seal_response(*held_head_, held_body_, options_.max_body_bytes);
     if (!sealed) return fail(sealed.error());
     pass_head(*held_head_);
     if (!held_body_.empty()) out().data(held_body_);
@@ -49,26 +52,61 @@ void ResponseGuard::fail(const Refusal& refusal) {
   if (!std::exchange(failed_, true)) out().fail(refusal);
 }
 
+bool ResponseGuard::has_backlog() const {
+  return std::any_of(filters_.begin(), filters_.end(),
+                     [](const auto& filter) { return filter->has_backlog(); });
+}
+
+// The one nearest to the box goes first, so that nothing piles up between two.
 void ResponseGuard::work() {
-  if (scrubber_) scrubber_->work();
+  for (const auto& filter : filters_) {
+    if (filter->has_backlog()) return filter->work();
+  }
+}
+
+bool ResponseGuard::waits_for_silence() const {
+  return std::any_of(filters_.begin(), filters_.end(),
+                     [](const auto& filter) { return filter->waits_for_silence(); });
 }
 
 void ResponseGuard::on_silence() {
-  if (scrubber_) scrubber_->on_silence();
+  for (auto filter = filters_.rbegin(); filter != filters_.rend(); ++filter) (*filter)->on_silence();
 }
 
-void ResponseGuard::drop_fields(Fields& fields) const {
+std::uint64_t ResponseGuard::hits() const {
+  std::uint64_t total = earlier_hits_;
+  for (const auto& filter : filters_) total += filter->hits();
+  return total;
+}
+
+bool ResponseGuard::clean_fields(Fields& fields) {
   fields.remove_if([this](const Field& field) {
     return iequals(field.name, "Alt-Svc") ||
            (!options_.site.passes_cookies && iequals(field.name, "Set-Cookie"));
   });
+  if (!options_.screening.capture) return true;
+  const auto sealed = options_.screening.capture->seal_headers(fields);
+  if (!sealed) fail(sealed.error());
+  return !failed_;
 }
 
-// Each head gets a scrubber of its own, since values may have become known while the origin was thinking.
+// Each head gets filters of its own, since values may have become known while the origin was thinking.
 void ResponseGuard::pass_head(ResponseHead& head) {
   earlier_hits_ = hits();
-  auto patterns = options_.site.patterns();
-  scrubber_ = patterns ? make_scrubber(std::move(patterns), options_.buffered_bytes, next_) : nullptr;
+  filters_.clear();
+  const auto scrub = [this](std::shared_ptr<const SecretPatterns> patterns) {
+    if (patterns) filters_.push_back(make_scrubber(std::move(patterns), options_.buffered_bytes, out()));
+  };
+  if (options_.neighbours != nullptr) scrub(options_.neighbours->patterns());
+  if (options_.delegated != nullptr) {
+    const std::vector<Secret> parts = secret_parts_of(options_.delegated->reveal());
+    std::vector<std::string_view> secrets(parts.size());
+    std::transform(parts.begin(), parts.end(), secrets.begin(), std::mem_fn(&Secret::reveal));
+    scrub(make_secret_patterns(secrets));
+  }
+  scrub(options_.site.patterns());
+  if (!options_.screening.blanked.empty() && may_hold_json(head))
+    filters_.push_back(make_blanker(options_.screening.blanked, options_.buffered_bytes, out()));
   out().head(head);
 }
 

@@ -5,22 +5,24 @@
 #include <string>
 
 #include "base/budget.hpp"
-#include "providers/capture.hpp"
+#include "providers/capture/screening.hpp"
 #include "providers/response_filter.hpp"
 #include "providers/sites.hpp"
 
 namespace keyweir {
 
-// All that happens to a response from a provider's host: cookies are dropped, issued tokens are captured, and
-// the rest is scrubbed.
+// All that happens to a response from a provider's host: cookies are dropped, issued tokens are captured or
+// blanked, and the rest is scrubbed.
 class ResponseGuard final : public ResponseFilter {
  public:
   struct Options {
     const Site& site;
-    Capture* capture;        // may be null
+    const Site* neighbours;   // may be null
+    const Secret* delegated;  // the token that the request carries to a host of its own; may be null
+    const Screening& screening;
     Budget* buffered_bytes;  // may be null
     std::size_t max_body_bytes;
-    std::function<void()> on_unauthorized;
+    std::function<void(unsigned)> on_status;
   };
 
   ResponseGuard(Options options, ResponseSink& next) : options_(std::move(options)), next_(next) {}
@@ -30,20 +32,20 @@ class ResponseGuard final : public ResponseFilter {
   void end(Fields& trailers) override;
   void fail(const Refusal& refusal) override;
 
-  bool has_backlog() const override { return scrubber_ && scrubber_->has_backlog(); }
+  bool has_backlog() const override;
   void work() override;
-  bool waits_for_silence() const override { return scrubber_ && scrubber_->waits_for_silence(); }
+  bool waits_for_silence() const override;
   void on_silence() override;
-  std::uint64_t hits() const override { return earlier_hits_ + (scrubber_ ? scrubber_->hits() : 0); }
+  std::uint64_t hits() const override;
 
  private:
-  void drop_fields(Fields& fields) const;
+  bool clean_fields(Fields& fields);
   void pass_head(ResponseHead& head);
-  ResponseSink& out() { return scrubber_ ? *scrubber_ : next_; }
+  ResponseSink& out() { return filters_.empty() ? next_ : *filters_.back(); }
 
   Options options_;
   ResponseSink& next_;
-  std::unique_ptr<ResponseFilter> scrubber_;  // null while no secret is known
+  std::vector<std::unique_ptr<ResponseFilter>> filters_;  // each feeds the one before it
   std::uint64_t earlier_hits_ = 0;
   bool failed_ = false;
 

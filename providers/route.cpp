@@ -9,9 +9,13 @@
 namespace keyweir {
 namespace {
 
-bool fits_segment(const std::string& pattern, const std::string& segment) {
-  return fits_wildcards(
-      pattern, segment, [](char c) { return c == '*'; }, std::equal_to<>());
+// With an override of any value, the origin might take a request for any method.
+bool has_override(const RequestHead& head) {
+  for (const Field field : head.fields) {
+    if (is_method_override(field.name)) return true;
+  }
+  const std::size_t mark = head.target.find('?');
+  return mark != std::string::npos && contains(to_lower(percent_decode(head.target.substr(mark))), "_method");
 }
 
 std::string decoded(std::string_view text, int times) {
@@ -26,12 +30,17 @@ PathReadings::Segments read_segments(std::string_view path, int times) {
   for (const std::string_view written : split(path, "/")) {
     std::string segment = to_lower(decoded(written, times));
     segment.resize(std::min(segment.find(';'), segment.size()));
-    if (!segment.empty()) segments.push_back(std::move(segment));
+    if (!segment.empty() && segment != ".") segments.push_back(std::move(segment));
   }
   return segments;
 }
 
 }  // namespace
+
+bool fits_glob(std::string_view glob, std::string_view text) {
+  return fits_wildcards(
+      glob, text, [](char c) { return c == '*'; }, std::equal_to<>());
+}
 
 PathReadings::PathReadings(std::string_view target) {
   const std::string_view path = target.substr(0, target.find('?'));
@@ -47,10 +56,9 @@ void PathReadings::add(std::string_view path) {
   }
 }
 
-RoutePattern RoutePattern::parse(const YamlNode& rule) {
+RoutePattern RoutePattern::parse(std::string_view text, const YamlNode& rule) {
   constexpr std::array<std::string_view, 8> known{"GET",    "POST", "PUT",     "PATCH",
                                                   "DELETE", "HEAD", "OPTIONS", "ANY"};
-  const std::string_view text = rule.text();
   const std::size_t slash = text.find('/');
   if (slash == std::string_view::npos || trim(text.substr(0, slash)).empty()) {
     rule.fail("expected a method and a path, such as POST /oauth/token");
@@ -63,7 +71,13 @@ RoutePattern RoutePattern::parse(const YamlNode& rule) {
     }
   }
   if (std::count(route.methods_.begin(), route.methods_.end(), "ANY") > 0) route.methods_.clear();
-  route.set_path(trim(text.substr(slash)), rule);
+  const std::size_t mark = std::min(text.find('?', slash), text.size());
+  if (mark < text.size()) {
+    route.query_key_ = to_lower(trim(text.substr(mark + 1)));
+    if (!is_token(route.query_key_) || contains(route.query_key_, "&"))
+      rule.fail("expected a plain path with no query, or with one key, such as /bucket?session");
+  }
+  route.set_path(trim(text.substr(slash, mark - slash)), rule);
   return route;
 }
 
@@ -80,27 +94,36 @@ void RoutePattern::set_path(std::string_view path, const YamlNode& place) {
   segments_ = read_segments(path, 1);
 }
 
-bool RoutePattern::matches(const RequestHead& head, const PathReadings& path) const {
-  const auto fits = [this](const PathReadings::Segments& reading) {
-    return fits_wildcards(
-        segments_, reading, [](const std::string& part) { return part == "**"; }, fits_segment);
-  };
-  return std::any_of(path.all().begin(), path.all().end(), fits) && matches_method(head);
+bool RoutePattern::fits(const PathReadings::Segments& reading) const {
+  return fits_wildcards(
+      segments_, reading, [](const std::string& part) { return part == "**"; }, fits_glob);
 }
 
-bool RoutePattern::matches_method(const RequestHead& head) const {
-  const auto listed = [this](std::string_view method) {
-    return std::any_of(methods_.begin(), methods_.end(), [&](const std::string& own) {
-      return iequals(own, method) || (own == "GET" && iequals(method, "HEAD"));
-    });
-  };
-  if (methods_.empty() || listed(head.method)) return true;
-  // With an override of any value, the origin might take it for one of our methods.
-  for (const Field field : head.fields) {
-    if (is_method_override(field.name)) return true;
-  }
-  const std::size_t mark = head.target.find('?');
-  return mark != std::string::npos && contains(to_lower(percent_decode(head.target.substr(mark))), "_method");
+bool RoutePattern::has_method(std::string_view method) const {
+  return methods_.empty() || std::any_of(methods_.begin(), methods_.end(), [&](const std::string& own) {
+           return iequals(own, method) || (own == "GET" && iequals(method, "HEAD"));
+         });
+}
+
+bool RoutePattern::has_query_key(const RequestHead& head) const {
+  if (query_key_.empty()) return true;
+  const auto parameters = split_query(head.target, "?&;");
+  return std::any_of(parameters.begin(), parameters.end(), [this](const QueryParameter& parameter) {
+    const std::string key = decoded(parameter.key, 2);
+    return iequals(trim(key.substr(0, key.find('['))), query_key_);
+  });
+}
+
+bool RoutePattern::matches(const RequestHead& head, const PathReadings& path) const {
+  return std::any_of(path.all().begin(), path.all().end(),
+                     [this](const auto& reading) { return fits(reading); }) &&
+         (has_method(head.method) || has_override(head)) && has_query_key(head);
+}
+
+bool RoutePattern::matches_as_written(const RequestHead& head, const PathReadings& path) const {
+  const std::string_view written = std::string_view(head.target).substr(0, head.target.find('?'));
+  return fits(path.all().front()) && has_method(head.method) && has_query_key(head) && !has_override(head) &&
+         !written.starts_with("//") && !contains(percent_decode(written), ";");
 }
 
 }  // namespace keyweir

@@ -35,6 +35,9 @@ class SecretSource {
   virtual std::string describe() const = 0;
   // A version of the value that is cheap to look at, for sources that have one (a file's time and size).
   virtual std::optional<std::string> stamp() const { return std::nullopt; }
+  // How long a value is reused, unless the provider says.
+  static constexpr Duration usual_reuse = std::chrono::minutes(5);
+  virtual Duration reuse() const { return usual_reuse; }
 
   virtual bool writable() const { return false; }
   virtual Result<void> store(const Secret& /*value*/, const FetchContext& /*context*/) const {

@@ -30,7 +30,7 @@ Result<KnownValues::Group, Refusal> Account::remember_captured(std::string_view 
 
 std::optional<Account::CapturedToken> Account::captured_token_in(const RequestHead& head,
                                                                  const Slot& slot) const {
-  if (provider->captures.empty()) return std::nullopt;
+  if (provider->issuance.captures.empty()) return std::nullopt;
   // An issued token is a bearer token, even where the secret that earned it goes in another form.
   static const Slot bearer_slot;
   const Slot* bearer = &bearer_slot;
@@ -50,7 +50,7 @@ void Site::add(const Account& account) {
   const Provider& provider = *account.provider;
   accounts.push_back(&account);
   if (provider.has_slot(Slot::Kind::path)) with_path_slot.push_back(&account);
-  if (!provider.captures.empty()) with_capture.push_back(&account);
+  if (!provider.issuance.empty()) with_issuance.push_back(&account);
   places.add(provider.places);
   passes_cookies &= provider.passes_cookies;
 }
@@ -60,13 +60,17 @@ std::shared_ptr<const SecretPatterns> Site::patterns() const {
   const std::uint64_t global_version = KnownValues::global_version();
   if (global_version == global_version_) return patterns_;
   std::uint64_t version = 0;
-  for (const KnownValues* values : known_) version += values->version();
+  for (const KnownValues* values : known_) version += values->version(only_shared_);
   if (version != version_) {
     std::vector<KnownValues::Group> groups;
     std::vector<std::string_view> secrets;
     for (const KnownValues* values : known_) {
       for (KnownValues::Group& group : values->all()) {
-        for (const Secret& part : *groups.emplace_back(std::move(group))) secrets.push_back(part.reveal());
+        if (only_shared_ && !group->is_shared) continue;
+        for (const Secret& part : groups.emplace_back(std::move(group))->values) {
+          if (!only_shared_ || part.reveal().size() >= KnownValues::least_shared_size)
+            secrets.push_back(part.reveal());
+        }
       }
     }
     patterns_ = make_secret_patterns(secrets);
@@ -103,7 +107,7 @@ const Site* Sites::find(const Host& host, std::uint16_t port) const {
   if (matching.empty()) return nullptr;
 
   const std::lock_guard lock(mutex_);
-  const auto [entry, is_new] = sites_.try_emplace(matching);
+  const auto [entry, is_new] = sites_.try_emplace(matching, only_shared_);
   if (is_new) {
     for (const Claim* claim : entry->first) {
       for (const Account* account : claim->accounts) entry->second.add(*account);

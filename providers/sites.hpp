@@ -8,8 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "providers/capture/sealed_tokens.hpp"
 #include "providers/credential_cache.hpp"
-#include "providers/sealed_tokens.hpp"
 
 namespace keyweir {
 
@@ -17,6 +17,8 @@ class SecretPatterns;
 
 // A provider as one box uses it.
 struct Account {
+  static constexpr Duration retired_for = std::chrono::hours(24);
+
   struct CapturedToken {
     Secret token;
     const Slot* slot;  // where it is to be written
@@ -39,9 +41,12 @@ struct Account {
 // The providers that share a host and port, with what they ask of its requests merged.
 class Site {
  public:
+  // With `only_shared`, it scrubs just the values that boxes share.
+  explicit Site(bool only_shared = false) : only_shared_(only_shared) {}
+
   std::vector<const Account*> accounts;
   std::vector<const Account*> with_path_slot;
-  std::vector<const Account*> with_capture;
+  std::vector<const Account*> with_issuance;
   CredentialPlaces places;
   bool passes_cookies = true;
   // Until then, no request needs to ask whether every account's value has been seen.
@@ -52,6 +57,7 @@ class Site {
   std::shared_ptr<const SecretPatterns> patterns() const;
 
  private:
+  bool only_shared_;
   std::vector<const KnownValues*> known_;
   mutable std::mutex mutex_;
   mutable std::uint64_t global_version_ = 0;
@@ -62,6 +68,8 @@ class Site {
 // Finds a host's providers at a cost that does not grow with their number. Safe to share between threads.
 class Sites {
  public:
+  explicit Sites(bool only_shared = false) : only_shared_(only_shared) {}
+
   // The account must outlive this object, and all are added before the first `find`.
   void add(const Account& account);
   // Null if this is no provider's host.
@@ -77,6 +85,7 @@ class Sites {
     std::size_t operator()(std::string_view text) const { return std::hash<std::string_view>()(text); }
   };
 
+  bool only_shared_;
   // By what follows the pattern's last wildcard.
   std::unordered_map<std::string, std::vector<Claim>, TextHash, std::equal_to<>> claims_;
   mutable std::mutex mutex_;

@@ -13,7 +13,8 @@ namespace keyweir {
 namespace {
 
 constexpr std::string_view marker = "{secret}";
-constexpr std::array<std::string_view, 6> form_keys{"header", "value", "basic", "query", "path", "sigv4"};
+constexpr std::array<std::string_view, 7> form_keys{"header", "value", "basic",    "query",
+                                                    "path",   "sigv4", "keep_user"};
 
 std::string normal_header(std::string_view name) {
   std::string normal(name);
@@ -65,13 +66,13 @@ Slot parse_header(const YamlNode& name, const std::optional<YamlNode>& value) {
   return slot;
 }
 
-Slot parse_basic(const YamlNode& user) {
+Slot parse_basic(const YamlNode& user, bool keeps_user) {
   const std::string& name = user.text();
   if (name == marker) return {Slot::Kind::basic, "Authorization", "", ":"};
   if (std::any_of(name.begin(), name.end(), [](char c) { return c == ':' || is_control(c); })) {
     user.fail("expected a user name with no colon; the secret is the password");
   }
-  return {Slot::Kind::basic, "Authorization", name + ":"};
+  return {.kind = Slot::Kind::basic, .before = name + ":", .keeps_user = keeps_user};
 }
 
 Slot parse_path(const YamlNode& pattern) {
@@ -185,9 +186,12 @@ Slot Slot::parse(const YamlNode& form) {
     const auto header = form.find("header");
     const auto value = form.find("value");
     if (value && !header) value->fail("`value` goes with `header`");
-    if (form.entries().size() > (value ? 2U : 1U)) form.fail("a secret has one slot: choose one form");
+    const auto keep_user = form.find("keep_user");
+    if (keep_user && !form.find("basic")) keep_user->fail("`keep_user` goes with `basic`");
+    if (form.entries().size() > (value || keep_user ? 2U : 1U))
+      form.fail("a secret has one slot: choose one form");
     if (header) return parse_header(*header, value);
-    if (const auto user = form.find("basic")) return parse_basic(*user);
+    if (const auto user = form.find("basic")) return parse_basic(*user, keep_user && keep_user->boolean());
     if (const auto pattern = form.find("path")) return parse_path(*pattern);
     if (const auto options = form.find("sigv4")) return parse_sigv4(*options);
     if (const auto key = form.find("query")) {
@@ -198,6 +202,14 @@ Slot Slot::parse(const YamlNode& form) {
   form.fail(
       "expected bearer, none, {header: NAME, value: TEMPLATE}, {basic: USER}, {query: NAME}, "
       "{path: TEMPLATE} or {sigv4: {...}}");
+}
+
+std::optional<Slot> Slot::for_request(const RequestHead& head) const {
+  if (!keeps_user) return std::nullopt;
+  const std::string pair = basic_pair(head.fields.find(name).value_or("")).value_or("");
+  const std::string user = pair.substr(0, pair.find(':'));
+  if (user.empty() || percent_encode(user, "@+") != user) return std::nullopt;
+  return Slot{.kind = kind, .before = user + ":"};
 }
 
 Secret Slot::render(std::string_view secret) const {

@@ -24,12 +24,15 @@ struct Slot {
   std::string region{};
   std::string service{};
   std::string key_id{};
+  bool keeps_user = false;  // for Basic: the box's user name, if it gives one, takes the place of ours
 
   // Throws UserError.
   static Slot parse(const YamlNode& form);
   // Whether `node` is written as one slot, rather than as a slot for each host.
   static bool is_form(const YamlNode& node);
 
+  // This slot as it is filled in this request, if that differs from one request to the next.
+  std::optional<Slot> for_request(const RequestHead& head) const;
   // The header's value, `KEY=VALUE`, or the secret as it stands in a path.
   Secret render(std::string_view secret) const;
   // Writes what `render` gave into a request that holds no other credential.
@@ -52,10 +55,10 @@ class CredentialPlaces {
   void remove_from(Fields& fields) const;
   // Whether `test` holds for the decoded content of any of these places.
   bool any_of(const RequestHead& head, const std::function<bool(std::string_view)>& test) const;
+  bool has_query_key(std::string_view encoded) const;
 
  private:
   bool has_header(std::string_view name) const;
-  bool has_query_key(std::string_view encoded) const;
 
   // Sorted, each in its one normal spelling.
   std::vector<std::string> headers_;

@@ -97,7 +97,8 @@ Request Clearance::request() {
           .contents = &contents_,
           .temporary = temporary_.get(),
           .is_learning = oversight.is_learning,
-          .is_approved = is_approved_};
+          .is_approved = is_approved_,
+          .is_s3 = worker_.snapshot()->broker.signs_for_s3(origin_, head_)};
 }
 
 Clearance::Outcome Clearance::advance(const BodySoFar& body) {

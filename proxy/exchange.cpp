@@ -6,6 +6,7 @@
 #include "proxy/clearance.hpp"
 #include "proxy/logbook.hpp"
 #include "proxy/own_rules.hpp"
+#include "proxy/paging_links.hpp"
 #include "proxy/refusal_response.hpp"
 #include "proxy/upstream/pool.hpp"
 
@@ -315,6 +316,7 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
     }
     remove_hop_by_hop(head.fields);
     head.fields.remove("X-Keyweir-Refusal");  // only we may speak in our name
+    keep_links_to_path(head.fields, grant_->origin(), head_.target);
     if (is_upgrade) {
       head.fields.add("Upgrade", "websocket");
       head.fields.add("Connection", "Upgrade");
@@ -370,6 +372,7 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
   void fail(const Refusal& refusal) override {
     if (has_left()) return;
     if (!response_has_ended_) logbook_.note_refusal(refusal);
+    if (attempts_ == 0 && refusal.status == 403) logbook_.note_denial();  // by a provider, past the policy
     if (logbook_.status == 0) logbook_.status = send_refusal(*client_, head_, refusal);
     finish();
   }

@@ -1,5 +1,6 @@
 #include "proxy/snapshot.hpp"
 
+#include "providers/shared_values.hpp"
 #include "proxy/blocking_client.hpp"
 #include "proxy/box_state.hpp"
 #include "proxy/login/doorkeeper.hpp"
@@ -28,7 +29,8 @@ Snapshot::Snapshot(const Commons& commons, std::string name, Policy rules, const
               .fetch_timeout = limits.secret_timeout,
               .max_body_bytes = limits.body_bytes,
               .buffered_bytes = state->budgets.buffered_bytes,
-              .run_identity = commons.setup.run_identity},
+              .run_identity = commons.setup.run_identity,
+              .shared = commons.shared_values},
              previous != nullptr ? &previous->broker : nullptr),
       authority(commons.authority) {
   if (sandbox == nullptr) return;
@@ -53,12 +55,16 @@ Roster::Roster(const Setup& setup, const Budgets& budgets, const Roster* previou
     : limits(setup.limits),
       own_box(setup.box),
       has_sandboxes(!setup.sandboxes.empty()),
+      shared_values(has_sandboxes ? std::make_shared<SharedValues>() : nullptr),
       asks_for_login(setup.box.empty() || (previous != nullptr && previous->asks_for_login)) {
   const Snapshot::Commons commons{
-      setup, budgets, std::make_shared<const Network>(setup.network, limits, setup.state),
+      setup,
+      budgets,
+      std::make_shared<const Network>(setup.network, limits, setup.state),
       make_http_client(setup.network, limits, setup.state),
       std::make_shared<Authority>(Authority::Options{
-          .state = setup.state, .supplied = setup.authority, .leaves_per_second = limits.leaves_per_second})};
+          .state = setup.state, .supplied = setup.authority, .leaves_per_second = limits.leaves_per_second}),
+      shared_values};
   nobody = std::make_shared<const Snapshot>(commons, "", empty_policy(), nullptr,
                                             previous != nullptr ? previous->nobody.get() : nullptr);
   const auto add = [&](const std::string& name, const Policy& policy, const SandboxSettings* sandbox) {
@@ -71,6 +77,7 @@ Roster::Roster(const Setup& setup, const Budgets& budgets, const Roster* previou
     add(settings.name, policy, &settings);
     asks_for_login = asks_for_login || settings.logs_in();
   }
+  if (shared_values) shared_values->finish(previous != nullptr ? previous->shared_values.get() : nullptr);
   const Deadline deadline = SteadyClock::now() + limits.secret_timeout;
   for (const auto& [name, box] : boxes) {
     if (box->keeper && box->state->budgets.connections->used() > 0) box->keeper->catch_up(deadline);

@@ -54,6 +54,7 @@ struct Snapshot {
     std::shared_ptr<const Network> network;
     std::shared_ptr<HttpClient> http;
     std::shared_ptr<Authority> authority;
+    std::shared_ptr<SharedValues> shared_values;
   };
 
   // `sandbox` is null for the setup's own box. Throws UserError.
@@ -88,6 +89,7 @@ struct Roster {
   std::map<std::string, std::shared_ptr<const Snapshot>, std::less<>> boxes;
   std::shared_ptr<const Snapshot> nobody;  // for clients that have not yet said who they are
   bool has_sandboxes;
+  std::shared_ptr<SharedValues> shared_values;  // null while there is one box
   // Whether `Server::listen`'s proxy listeners want a password. Once so, always so: removing the last such
   // box must not hand its clients another box's policy.
   bool asks_for_login;

@@ -8,6 +8,7 @@
 #include "base/user_files.hpp"
 #include "cli/command.hpp"
 #include "cli/config.hpp"
+#include "policy/s3.hpp"
 #include "proxy/admission.hpp"
 
 namespace keyweir {
@@ -121,22 +122,29 @@ class Explainer {
     if (method.size() + url->target.size() > config_.limits.head_bytes) {
       return Refusal{RefusalCode::too_large, "The URL is longer than limits.head_bytes."};
     }
-    RequestHead head{method, url->target, fields_};
+    RequestHead head{method, url->target, fields_, BodyLength::exactly(body_.size())};
     if (handshake) {
+      head.body = {};
       head.fields.add("Upgrade", "websocket");
       head.fields.add("Connection", "Upgrade");
     }
     if (const auto settled = settle_origin(head, {origin}); !settled) return settled.error();
     const auto admitted = admit(head);
     if (!admitted) return admitted.error();
-    const auto carries = [&](std::string_view provider) { return carries_placeholder(provider, head); };
+    const auto carries = [&](std::string_view provider) {
+      return broker().carries_placeholder(provider, head);
+    };
     const auto& [target, websocket] = *admitted;
     Request request{method, origin, target, head.fields, websocket, carries};
     request.now = now_;
+    request.is_s3 = broker().signs_for_s3(origin, head) || has_s3_name(origin.host);
     Decision decision = policy_.decide_with_body(request, body_, config_.limits.body_bytes);
     auto* refusal = std::get_if<Refusal>(&decision);
     if (refusal != nullptr && refusal->code == RefusalCode::unreadable_body && body_.empty() && !websocket) {
       refusal->message += " Give a body with --body or --body-file.";
+    }
+    if (const auto* granted = std::get_if<Grant>(&decision)) {
+      if (auto screened = broker().screen(*granted, head, body_)) return *std::move(screened);
     }
     if (!std::holds_alternative<Hold>(decision)) return decision;
     request.is_approved = true;  // a yes is of no use if the address is refused
@@ -146,13 +154,13 @@ class Explainer {
     return reachable ? decision : reachable.error();
   }
 
-  bool carries_placeholder(std::string_view provider, const RequestHead& head) {
-    // With no state folder there is no placeholder yet, and a question should not make one.
-    if (!broker_ && std::filesystem::exists(locations_.state())) {
-      broker_.emplace(config_.providers,
-                      Broker::Options{std::string(default_box), locations_.state(), policy_.providers()});
-    }
-    return broker_ && broker_->carries_placeholder(provider, head);
+  const Broker& broker() {
+    if (broker_) return *broker_;
+    // With no key there is no placeholder yet, and a question should not make one.
+    const Path state =
+        std::filesystem::exists(locations_.state() / "placeholder.key") ? locations_.state() : Path();
+    return broker_.emplace(config_.providers,
+                           Broker::Options{std::string(default_box), state, policy_.providers()});
   }
 
   std::vector<IpAddress> known_addresses(const Host& host) const {

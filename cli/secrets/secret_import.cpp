@@ -66,7 +66,8 @@ class KnownVariables {
 
  private:
   std::map<std::string, std::string> profiles_{{"gh", "github"}};
-  std::vector<std::string> marks_{std::string(PlaceholderShape().fixed_start())};
+  // The second starts the placeholders that earlier versions gave for GitHub, which files may still hold.
+  std::vector<std::string> marks_{std::string(PlaceholderShape().fixed_start()), "ghp_keyweir"};
 };
 
 DotenvVariables from_environment() {

@@ -35,6 +35,13 @@ class GraphqlTokens {
     return !at_end() && (is_digit(token_.front()) || contains("\"-", token_.substr(0, 1)));
   }
 
+  // A string before an operation, a fragment or a variable.
+  bool take_description() {
+    if (!token_.starts_with('"')) return false;
+    advance();
+    return true;
+  }
+
   bool take(std::string_view token) {
     if (!at(token)) return false;
     advance();
@@ -199,6 +206,7 @@ class GraphqlDocument {
 
   void parse_definition() {
     effort_.spend(effort_of_a_selection);
+    if (tokens_.take_description() && tokens_.at("{")) fail_syntax();
     if (tokens_.take("fragment")) {
       const auto [fragment, is_new] = fragments_.try_emplace(tokens_.take_name());
       if (!is_new) throw GraphqlFault("two of its fragments have the same name");
@@ -257,6 +265,7 @@ class GraphqlDocument {
   void skip_variables() {
     if (!tokens_.take("(")) return;
     while (!tokens_.take(")")) {
+      tokens_.take_description();
       tokens_.expect("$");
       tokens_.take_name();
       tokens_.expect(":");

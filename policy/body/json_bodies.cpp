@@ -115,7 +115,7 @@ bool is_free_mcp_method(std::string_view method) {
   static constexpr auto methods = std::to_array<std::string_view>(
       {"initialize", "server/discover", "ping", "logging/setLevel", "subscriptions/listen", "tools/list",
        "prompts/list", "resources/list", "resources/templates/list", "tasks/get", "tasks/list",
-       "tasks/result", "tasks/cancel"});
+       "tasks/result", "tasks/cancel", "tasks/update"});
   return std::find(methods.begin(), methods.end(), method) != methods.end() ||
          (method.starts_with("notifications/") && !contains(method, "."));
 }

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "policy/diff/comparison.hpp"
 #include "policy/diff/report.hpp"
+#include "policy/s3.hpp"
 
 namespace keyweir {
 namespace {
@@ -30,6 +31,25 @@ std::vector<RequestGoal> goals_for(const PlacedRule& grant, const Policy& other)
   return is_ask(grant) ? std::vector{goal} : std::vector{unasked, goal};
 }
 
+// Only the config knows whether a provider signs for S3, so any might.
+bool report_s3_setting(Comparison& comparison, const PlacedRule& grant, const Origin& origin) {
+  const std::string& provider = grant.endpoint->provider;
+  if (provider.empty()) return false;
+  for (const std::string_view key : s3_settings_named_by(*grant.rule)) {
+    RequestGoal goal{grant.rule};
+    goal.rivals = [&](const PlacedRule& rival) {
+      return rival.endpoint->provider == provider && grants_s3_operation(*rival.rule, key);
+    };
+    const auto witness = comparison.search.find(goal, origin);
+    if (!witness) continue;
+    comparison.excess.changes.push_back({Change::Kind::request, grant.rule->location, grant.rule->to_string(),
+                                         fmt::format("refused if the host is S3, as no rule names `{}`", key),
+                                         witness->method, witness->url(), provider});
+    return true;
+  }
+  return false;
+}
+
 bool report_new_grant(Comparison& comparison, const PlacedRule& grant) {
   if (comparison.other_has_twin(grant)) return false;
   for (const Origin& origin : comparison.origins(*grant.endpoint)) {
@@ -40,6 +60,7 @@ bool report_new_grant(Comparison& comparison, const PlacedRule& grant) {
       comparison.report({grant, *std::move(witness)});
       return true;
     }
+    if (report_s3_setting(comparison, grant, origin)) return true;
   }
   return false;
 }

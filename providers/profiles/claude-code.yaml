@@ -11,6 +11,13 @@ files:
 capture:
   - {request: POST /api/oauth/claude_cli/create_api_key, fields: [raw_key]}
   - {request: POST /v1/oauth/token, fields: [access_token, refresh_token]}
+issuing:
+  - POST /v1/tunnels/*/reveal_token
+  - POST /v1/tunnels/*/rotate_token
+  - POST /v1/organizations/webhooks
+  - POST /v1/organizations/webhooks/*/regenerate_signing_secret
+blank:
+  - {request: ANY /v1/environments/*/work/**, fields: [secret, sessions_token]}
 login:
   authorize_url: https://claude.com/cai/oauth/authorize
   token_url: https://platform.claude.com/v1/oauth/token

@@ -10,3 +10,6 @@ other_slots:
   - {query: $httpHeaders}
 env: [GEMINI_API_KEY]
 placeholder: "AIzakeyweir{alnum:28}"
+issuing:
+  - POST /*/auth_tokens*
+  - POST /*/authTokens*

@@ -1,7 +1,8 @@
 version: 1
 description: The Hugging Face Hub, its git repositories and its inference router
-hosts: [huggingface.co, router.huggingface.co]
+hosts: [huggingface.co, router.huggingface.co, cas-server.xethub.hf.co]
 attach:
+  cas-server.xethub.hf.co: none
   /**/info/refs: {basic: hf_user}
   /**/git-upload-pack: {basic: hf_user}
   /**/git-receive-pack: {basic: hf_user}
@@ -9,4 +10,19 @@ attach:
 env: [HF_TOKEN]
 placeholder: "hf_keyweir{alnum:27}"
 capture:
-  - {request: POST /oauth/token, fields: [access_token, refresh_token]}
+  - {request: POST /oauth/token, fields: [access_token, refresh_token, id_token]}
+  # The Xet store's token, in each place where the Hub gives it.
+  - request: [GET /api/**/xet-read-token/**, GET /api/**/xet-write-token/**]
+    fields: [accessToken]
+    hosts: &xet ["*.xethub.hf.co"]
+    host_fields: [casUrl]
+  - {request: ANY /**, headers: [X-Xet-Access-Token], hosts: *xet, host_fields: [X-Xet-Cas-Url]}
+  - request: [GET /api/*/*/*/jwt, GET /api/*/*/jwt]
+    fields: [token, accessToken]
+    hosts: ["**.hf.space"]
+blank:
+  - {request: ANY /api/settings/webhooks/**, fields: [secret]}
+issuing:
+  - POST /api/settings/tokens/**
+  - POST /api/organizations/*/**/tokens/**
+  - POST /oauth/register

@@ -9,3 +9,6 @@ files:
   .kube/token: "{placeholder}"
 capture:
   - {request: POST /api/v1/namespaces/*/serviceaccounts/*/token, fields: [status.token]}
+impersonation: [Impersonate-*]
+issuing:
+  - POST /apis/certificates.k8s.io/*/certificatesigningrequests  # a client certificate for a key in the box

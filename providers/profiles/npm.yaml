@@ -14,3 +14,7 @@ capture:
   - {request: GET /**/-/v1/done/**, fields: [token]}
   - {request: POST /**/-/npm/v1/tokens, fields: [token]}
   - {request: POST /-/npm/v1/oidc/token/exchange/**, fields: [token]}
+blank:
+  - {request: ANY /**/-/npm/v1/hooks/**, fields: [secret]}
+issuing:
+  - POST /**/-/npm/v1/user  # turning on two-factor authentication answers with its seed and recovery codes

@@ -8,3 +8,4 @@ placeholder: "sk-or-v1-keyweir{hex:40}"
 capture:
   - {request: POST /api/v1/auth/keys, fields: [key]}
   - {request: POST /api/v1/keys, fields: [key]}
+  - {request: POST /api/v1/oauth/token, fields: [access_token]}

@@ -98,9 +98,13 @@ class ZstdDecoder final : public Decoder {
     if (stream_) ZSTD_DCtx_setParameter(stream_.get(), ZSTD_d_windowLogMax, largest_window_log);
   }
 
-  std::size_t memory() const override { return ZSTD_sizeof_DStream(stream_.get()); }
+  // The window is set aside at the first frame, but the system gives it pages only as they are written.
+  std::size_t memory() const override {
+    return std::min(ZSTD_sizeof_DStream(stream_.get()), tables_and_block_bytes + produced_);
+  }
 
  private:
+  static constexpr std::size_t tables_and_block_bytes = std::size_t{288} << 10;
   static constexpr int largest_window_log = 23;  // 8 MiB, which RFC 9659 sets for HTTP
 
   // The library may also read formats from before the standard, with no limit on their windows.
@@ -117,10 +121,12 @@ class ZstdDecoder final : public Decoder {
     ZSTD_outBuffer out{output.data(), output.size(), 0};
     wanted_ = ZSTD_decompressStream(stream_.get(), &out, &in);
     if (ZSTD_isError(wanted_) != 0) return std::nullopt;
+    produced_ += out.pos;
     return Progress{in.pos, out.pos, wanted_ == 0};
   }
 
   Owned<ZSTD_DStream, ZSTD_freeDStream> stream_{ZSTD_createDStream()};
+  std::size_t produced_ = 0;
   std::size_t wanted_ = 0;  // the rest of this block, and the next one's header
 };
 

@@ -71,15 +71,23 @@ AwsProfile read_profile(std::string_view name) {
   return profile;
 }
 
-Result<Credential> from_profile(AwsProfile& profile, std::string_view name) {
-  if (profile.contains("role_arn") || !profile.contains("aws_access_key_id")) {
-    return Error{fmt::format(
-        "the AWS profile '{}' has no keys of its own; for SSO or a role, set stores.aws.credentials to "
-        "{{command: [aws, configure, export-credentials]}}",
-        printable(name))};
+Result<Credential> from_profile(AwsProfile& profile, const std::string& name, const FetchContext& context) {
+  if (!profile.contains("role_arn") && profile.contains("aws_access_key_id")) {
+    return make_credential(profile["aws_access_key_id"].reveal(), profile["aws_secret_access_key"].reveal(),
+                           profile["aws_session_token"].reveal(), {}, "the AWS profile");
   }
-  return make_credential(profile["aws_access_key_id"].reveal(), profile["aws_secret_access_key"].reveal(),
-                         profile["aws_session_token"].reveal(), {}, "the AWS profile");
+  const std::string where = fmt::format("the AWS profile '{}'", printable(name));
+  if (profile.empty()) return Error{where + " has no keys of its own, nor any other setting"};
+  // Only AWS's own command can renew a log-in, whose cache it keeps.
+  const auto outcome = run_subprocess(
+      {.arguments = {"aws", "configure", "export-credentials", "--format=process", "--profile=" + name}},
+      context.deadline);
+  if (!outcome || outcome->status != 0) {
+    return Error{where +
+                 " has no keys of its own, and `aws configure export-credentials` gave none; install "
+                 "the aws command, and run `aws login` or `aws sso login`"};
+  }
+  return parse_aws_credentials(outcome->output.reveal(), where);
 }
 
 Result<Secret> ask_metadata(const FetchContext& context, HttpCall call, std::string_view where) {
@@ -211,10 +219,11 @@ Result<Url> AwsIdentity::endpoint(std::string_view service, std::string_view reg
                  : endpoint_      ? endpoint_
                                   : environment_variable("AWS_ENDPOINT_URL_SECRETS_MANAGER");
   if (!address) address = environment_variable("AWS_ENDPOINT_URL");
-  const std::string_view country = region.starts_with("cn-") ? ".cn" : "";
+  const std::string_view ending = region.starts_with("cn-")     ? "com.cn"
+                                  : region.starts_with("eusc-") ? "eu"
+                                                                : "com";
   auto url = url_under(
-      address.value_or(fmt::format("https://{}.{}.amazonaws.com{}", service, to_lower(region), country)),
-      "/");
+      address.value_or(fmt::format("https://{}.{}.amazonaws.{}", service, to_lower(region), ending)), "/");
   if (!url) return Error{"the AWS endpoint is wrong: " + url.error().message};
   return url;
 }
@@ -247,9 +256,10 @@ Result<Credential> AwsIdentity::find(const FetchContext& context) const {
   const auto named = named_profile();
   AwsProfile profile = read_profile(named.value_or("default"));
   const auto gives_identity = [&](const char* key) { return profile.contains(key); };
-  const auto keys = {"aws_access_key_id", "role_arn", "sso_session", "sso_start_url", "credential_process"};
+  const auto keys = {"aws_access_key_id", "role_arn",           "sso_session",
+                     "sso_start_url",     "credential_process", "login_session"};
   if (named || std::any_of(keys.begin(), keys.end(), gives_identity)) {
-    return from_profile(profile, named.value_or("default"));
+    return from_profile(profile, named.value_or("default"), context);
   }
   if (const auto path = environment_variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")) {
     return from_container(context, "http://169.254.170.2" + *path, container_metadata_);

@@ -121,6 +121,8 @@ class OnePasswordSource final : public StoreSource {
 
   // A query asks for something that is derived from the field, such as a one-time code.
   bool writable() const override { return !contains(reference_, "?"); }
+  // Each read may ask the user to unlock the app, or count toward an account's quota. A 401 still drops it.
+  Duration reuse() const override { return writable() ? Duration(std::chrono::days(365)) : usual_reuse; }
 
  private:
   Result<Secret> read(const FetchContext& context) const override {

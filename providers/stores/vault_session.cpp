@@ -13,9 +13,16 @@ using std::chrono::seconds;
 
 constexpr std::string_view service_account_token = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
+// As OpenBao's client, which prefers its own variables, where one of them names the server.
 std::optional<std::string> vault_variable(const std::string& name) {
-  const auto value = environment_variable(("VAULT_" + name).c_str());
-  return value ? value : environment_variable(("BAO_" + name).c_str());
+  const auto vault = environment_variable(("VAULT_" + name).c_str());
+  const auto bao = environment_variable(("BAO_" + name).c_str());
+  return bao && (!vault || environment_variable("BAO_ADDR")) ? bao : vault;
+}
+
+std::optional<std::string> address_in_environment() {
+  const auto agent = vault_variable("AGENT_ADDR");
+  return agent ? agent : vault_variable("ADDR");
 }
 
 // Zero if there is no point in renewing.
@@ -66,7 +73,13 @@ Result<VaultReply> VaultServer::call(HttpClient& http, Deadline deadline, std::s
     call.fields.add("Content-Type", "application/json");
     call.body = body.serialize();
   }
-  const auto reply = http.send(call, deadline);
+  auto reply = http.send(call, deadline);
+  // A replica says so until it has heard of a new token or a write.
+  for (Duration pause(100); reply && reply->status == 412 && pause < seconds(4); pause *= 2) {
+    if (SteadyClock::now() + pause >= deadline) break;
+    std::this_thread::sleep_for(pause);
+    reply = http.send(call, deadline);
+  }
   if (!reply) return Error{"cannot reach Vault: " + reply.error().message + "; check its address"};
   return VaultReply{reply->status, Json::parse(reply->body.reveal()).value_or(Json())};
 }
@@ -89,7 +102,7 @@ class VaultSession::Token {
 };
 
 VaultSession::VaultSession(const std::optional<YamlNode>& settings, const SecretStores& stores)
-    : server_{vault_variable("ADDR"), vault_variable("NAMESPACE"), {}} {
+    : server_{address_in_environment(), vault_variable("NAMESPACE"), {}} {
   if (const auto roots = vault_variable("CACERT")) server_.trust = {*roots};
   if (!settings) return;
   settings->allow_keys({"address", "namespace", "trust", "token", "approle", "jwt", "kubernetes"});
@@ -170,7 +183,7 @@ Result<Secret> VaultSession::supplied_token(const FetchContext& context) const {
   if (const auto home = environment_variable("HOME")) {
     if (auto value = make_file_source(Path(*home) / ".vault-token")->fetch(context)) return value;
   }
-  return Error{"there is no Vault token; run `vault login`, set VAULT_TOKEN, or set up stores.vault"};
+  return Secret();  // Vault Agent and Vault Proxy add their own
 }
 
 Result<std::shared_ptr<const VaultSession::Token>> VaultSession::token(const FetchContext& context,
@@ -187,6 +200,7 @@ Result<std::shared_ptr<const VaultSession::Token>> VaultSession::token(const Fet
   const auto value = supplied_token(context);
   if (!value) return value.error();
   if (token_ && token_->value() == value->reveal()) return token_;
+  if (value->empty()) return token_ = std::make_shared<const Token>("", Duration(), server_, context.http);
   const auto about =
       server_.call(context.http, context.deadline, value->reveal(), "GET", "auth/token/lookup-self", {});
   if (!about) return about.error();
@@ -204,6 +218,8 @@ Result<VaultReply> VaultSession::call(const FetchContext& context, const std::st
   const auto first = token(context, nullptr);
   if (!first) return first.error();
   auto reply = server_.call(context.http, context.deadline, (*first)->value(), method, path, body);
+  if (reply && (*first)->value().empty() && (reply->status == 403 || reply->status == 400))
+    return Error{"there is no Vault token; run `vault login`, set VAULT_TOKEN, or set up stores.vault"};
   if (!reply || reply->status != 403 || !log_in_) return reply;
   // A log-in may use up a secret ID, so it is repeated for a dead token only, and not for a forbidden path.
   const auto about =

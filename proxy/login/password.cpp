@@ -26,13 +26,12 @@ class PasswordKeeper final : public Doorkeeper {
   static constexpr Duration rest_after_failure = std::chrono::seconds(1);
 
   std::optional<Finding> recall(const Secret& password) override {
-    const auto stamp = source_->stamp();
     const Deadline now = SteadyClock::now();
     const std::lock_guard lock(mutex_);
-    if (fetched_at_ && stamp == stamp_ &&
-        now < *fetched_at_ + (accepts(password, digest_) ? lifetime : doubt_interval)) {
+    // A file is looked at for each log-in, and on another thread, since its mount may hang.
+    if (fetched_at_ && stamp_) return std::nullopt;
+    if (fetched_at_ && now < *fetched_at_ + (accepts(password, digest_) ? lifetime : doubt_interval))
       return digest_;
-    }
     if (now < rests_until_) return Finding(failure_);
     return std::nullopt;
   }
@@ -40,8 +39,7 @@ class PasswordKeeper final : public Doorkeeper {
   std::shared_ptr<Inquiries::Ticket> inquire(const Secret& /*password*/,
                                              std::function<void()> on_ready) override {
     return fetches_->start(
-        "", 1, [this, alive = shared_from_this()] { return fetch(SteadyClock::now() + context_.timeout); },
-        std::move(on_ready));
+        "", 1, [this, alive = shared_from_this()] { return find_out(); }, std::move(on_ready));
   }
 
   bool accepts(const Secret& password, std::string_view finding) const override {
@@ -73,6 +71,17 @@ class PasswordKeeper final : public Doorkeeper {
     } catch (const std::exception&) {  // a library's words might quote the value
       return Error{"fetching it failed unexpectedly"};
     }
+  }
+
+  Finding find_out() {
+    const auto stamp = source_->stamp();
+    const Deadline now = SteadyClock::now();
+    {
+      const std::lock_guard lock(mutex_);
+      if (stamp && stamp == stamp_ && fetched_at_ && now < *fetched_at_ + lifetime) return digest_;
+      if (now < rests_until_) return failure_;
+    }
+    return fetch(now + context_.timeout);
   }
 
   Finding fetch(Deadline deadline) {

@@ -52,7 +52,7 @@ def test_dot_segments_and_their_disguises_are_ambiguous(each_client):
         "/pub/..;x/admin",
         "/pub/..%2fadmin",
         "/pub/x%2f..%2f..%2fadmin",
-        "/pub/./x",
+        "/pub/.;a/x",
         "/pub/..",
         "/pub/..\\admin",
         "/pub/%5cadmin",

@@ -16,7 +16,7 @@ def test_a_read_only_grant_clones_with_and_without_dot_git(lab, version):
     assert (box.origin.requests[-1].headers.get("git-protocol") == "version=2") == (version == 2)
 
     refused = box.sh("git commit -q --allow-empty -m More; git push", status=128)
-    assert "remote: keyweir: no_matching_rule" in refused and "{git: push, repo: /widget}" in refused
+    assert "remote: keyweir: no_matching_rule" in refused and "info/refs?service=git-receive-pack" in refused
     assert "{git: fetch, repo: /widget-2}" in box.sh(
         f"git clone {box.origin.url('/widget-2.git')}", status=128
     )

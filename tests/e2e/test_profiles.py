@@ -36,8 +36,8 @@ BEARER = "Bearer {}".format
 @pytest.mark.parametrize(
     "profile, variable, shape, path, header, form",
     [
-        ("github", "GH_TOKEN", r"ghp_\w{36}", "/api/v3/user", "authorization", BEARER),
-        ("github", "GITHUB_TOKEN", "ghp_.*", "/a/b.git/info/refs", "authorization", basic("x-access-token")),
+        ("github", "GH_TOKEN", r"gho_\w{36}", "/api/v3/user", "authorization", BEARER),
+        ("github", "GITHUB_TOKEN", "gho_.*", "/a/b.git/info/refs", "authorization", basic("x-access-token")),
         ("gitlab", "GITLAB_TOKEN", "glpat-.*", "/api/v4/user", "authorization", BEARER),
         ("gitlab", "GITLAB_TOKEN", "glpat-.*", "/a/b.git/info/refs", "authorization", basic("oauth2")),
         ("anthropic", "ANTHROPIC_API_KEY", "sk-ant-api03-.*", "/v1/models", "x-api-key", str),
@@ -86,7 +86,13 @@ def test_the_other_slots_that_an_api_reads_are_cleared(lab, profile, header, key
     "profile, host, status",
     [
         ("github", "api.github.com", 0),
-        ("github", "raw.githubusercontent.com", 2),
+        ("github", "raw.githubusercontent.com", 0),
+        ("github", "objects.githubusercontent.com", 2),
+        ("aws", "runtime.sagemaker.eu-west-1.amazonaws.com", 0),
+        ("aws", "streams.dynamodb.us-east-1.api.aws", 0),
+        ("aws", "bucket.s3.eusc-de-east-1.amazonaws.eu", 0),
+        ("aws", "anyone.execute-api.eusc-de-east-1.amazonaws.eu", 2),
+        ("aws", "anyone.eu-west-1.elb.amazonaws.com", 2),
         ("aws", "bucket.s3.eu-west-1.amazonaws.com", 0),
         ("aws", "anyone.execute-api.eu-west-1.amazonaws.com", 2),
         ("claude-code", "platform.claude.com", 2),

@@ -50,6 +50,8 @@ PLACES = {
         "slot_map": provider("secret: env:A, other_slots: [MAP]"),
         "sigv4": provider("secret: env:A, attach: {sigv4: MAP}"),
         "jwt_placeholder": provider("secret: env:A, placeholder: MAP"),
+        "form_slot": provider("secret: env:A, other_slots: [{form: a, KEY}]"),
+        "blank": provider("secret: env:A, blank: [MAP]"),
         "capture": provider("capture: [MAP]"),
         "client_certificate": provider("client_certificate: MAP"),
         "mint": provider("mint: MAP"),
@@ -84,7 +86,9 @@ def test_each_map_has_the_keys_that_the_loader_takes(lab, name):
     assert set(maps) == set(PLACES[name])
     unknown = "zzzzzzzzzzzzzzzz: 1"
     for described, text in [(schema, unknown)] + [(maps[key], PLACES[name][key]) for key in maps]:
-        message = load(lab, name, "version: 1\n" + text.replace("MAP", f"{{{unknown}}}")).stderr
+        message = load(
+            lab, name, "version: 1\n" + text.replace("MAP", "{KEY}").replace("KEY", unknown)
+        ).stderr
         listed = re.search(r"unknown key 'z+'; expected (.*)", message)
         assert listed, f"{text}: {message}"
         assert set(re.split(", | or ", listed[1])) == set(described["properties"]), text

@@ -85,7 +85,7 @@ def test_the_used_providers_give_placeholders_and_the_apps_own_variables_are_kep
     kept, injected = inject(lab, files, pod(app={"env": own}))
     found = variables(injected["spec"]["containers"][0])
     assert kept == files and "OPENAI_API_KEY" not in found
-    assert found["GH_TOKEN"] == found["GITHUB_TOKEN"] and found["GH_TOKEN"].startswith("ghp_")
+    assert found["GH_TOKEN"] == found["GITHUB_TOKEN"] and found["GH_TOKEN"].startswith("gho_")
     assert found["JAVA_TOOL_OPTIONS"].startswith("-Xmx$(HEAP) -Djavax")
     assert list(found)[-3:] == [each["name"] for each in own]
     assert inject(lab, files, injected) == [files, injected]

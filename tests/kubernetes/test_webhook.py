@@ -91,7 +91,7 @@ def test_a_pod_loses_its_token_gets_placeholders_and_keeps_all_else(webhook):
     [found] = once["spec"]["containers"]
     assert token not in once["spec"]["volumes"] and mounts(found)[ACCOUNT] == "keyweir-account"
     assert (found["args"], once["spec"]["future"]) == (app["args"], unknown)
-    assert variables(found)["GH_TOKEN"].startswith("ghp_")
+    assert variables(found)["GH_TOKEN"].startswith("gho_")
     assert webhook.mutated(once) == once and webhook.review("/validate", once)["allowed"]
 
 

@@ -1,7 +1,7 @@
 // The answer of a route on which an origin issues tokens.
 
-#include "providers/body_fields.hpp"
 #include "providers/brokered.hpp"
+#include "providers/capture/body_fields.hpp"
 #include "providers/json.hpp"
 #include "tests/fuzz/fuzz.hpp"
 

@@ -28,7 +28,7 @@ void check_class(AddressClass expected, std::initializer_list<const char*> addre
 
 TEST_CASE("a path that origins resolve differently is refused") {
   for (const char* text : {"/pub/../admin", "/pub/%2e%2e/admin", "/pub/..;x/admin", "/pub/..%2fadmin",
-                           "/pub/.", "/a%2f.%2Fb", "/pub/%252e%252e/admin", "/a\\b", "/a%5cb", "/a%00",
+                           "/pub/.;", "/a%2f.%2Fb", "/pub/%252e%252e/admin", "/a\\b", "/a%5cb", "/a%00",
                            "/a%7f", "/a\tb", "/a%", "/a%2", "/a%-1", "/a#b", "/a?b#c"}) {
     INFO(text);
     CHECK(refusal_of(text) == "ambiguous_path");
@@ -40,8 +40,8 @@ TEST_CASE("a path that origins resolve differently is refused") {
 }
 
 TEST_CASE("any other target is kept byte for byte") {
-  for (const std::string text :
-       {"/@acme%2fpkg", "//a/", "/.well-known/a..b/...", "/a;b", "/\xff%25", "/a?", "/a?../%00%\\?"}) {
+  for (const std::string text : {"/@acme%2fpkg", "/a/./b/.", "//a/", "/.well-known/a..b/...", "/a;b",
+                                 "/\xff%25", "/a?", "/a?../%00%\\?"}) {
     const auto target = Target::parse(text);
     REQUIRE(target);
     CHECK(target->text() == text);
@@ -62,7 +62,8 @@ TEST_CASE("no spelling hides a dot segment") {
       text += way == 0 ? std::string{c} : (way == 1 ? "%" : "%25") + to_hex({&c, 1});
     }
     INFO(text);
-    REQUIRE(refusal_of(text) == (dotted ? "ambiguous_path" : "none"));
+    const bool is_plain = text == "/a/." || text.starts_with("/a/./");
+    REQUIRE(refusal_of(text) == (dotted && !is_plain ? "ambiguous_path" : "none"));
   }
 }
 

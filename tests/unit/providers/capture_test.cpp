@@ -5,9 +5,9 @@
 #include "base/crypto.hpp"
 #include "base/form.hpp"
 #include "brokered.hpp"
+#include "providers/capture/sealed_tokens.hpp"
 #include "providers/known_values.hpp"
 #include "providers/mint/jwt.hpp"
-#include "providers/sealed_tokens.hpp"
 #include "support/catch.hpp"
 
 using namespace keyweir;

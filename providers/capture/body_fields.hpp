@@ -9,11 +9,10 @@
 #include "base/result.hpp"
 #include "base/secret.hpp"
 
-// Finds named fields in a JSON object or a form, so that they can be replaced and all else stay byte for
-// byte.
+// Finds named fields in JSON, a form or XML, so that they can be replaced and all else stay byte for byte.
 namespace keyweir {
 
-enum class BodyFormat : std::uint8_t { json, form };
+enum class BodyFormat : std::uint8_t { json, form, xml };
 
 struct BodyField {
   std::string key;           // decoded, in lower case
@@ -21,10 +20,11 @@ struct BodyField {
   std::string_view written;  // the value, within the body; of an object or a list, only its first byte
   bool is_text;
   Secret text{};
+  std::size_t parent = 0;  // the object round that one
 };
 
 // In the body's order. A name matches a key at any depth and in any letter case, and `a.b` a key b within a.
-// JSON must have been checked to be a valid object.
+// JSON must have been checked to be valid.
 Result<std::vector<BodyField>> find_body_fields(std::string_view body, BodyFormat format,
                                                 std::span<const std::string> names);
 

@@ -1,4 +1,4 @@
-#include "providers/body_fields.hpp"
+#include "providers/capture/body_fields.hpp"
 
 #include "base/form.hpp"
 #include "base/target.hpp"
@@ -8,7 +8,7 @@
 namespace keyweir {
 namespace {
 
-constexpr std::size_t max_found = 1024;
+constexpr std::size_t max_found = 4096;
 
 // Whether `name` spells the last of `keys`, with dots between them.
 bool names_keys(std::string_view name, std::span<const std::string> keys) {
@@ -54,7 +54,8 @@ std::vector<BodyField> find_in_json(std::string_view text, std::span<const std::
     if (trim(token).empty()) continue;
     if (previous == ":" && is_wanted(names, keys)) {
       const bool is_text = token.front() == '"';
-      found.push_back({keys.back(), objects.back(), token, is_text, is_text ? json_text(token) : Secret()});
+      found.push_back({keys.back(), objects.back(), token, is_text, is_text ? json_text(token) : Secret(),
+                       objects.size() > 1 ? objects.end()[-2] : 0});
     }
     if (token == "{") {
       objects.push_back(opened++);
@@ -87,12 +88,54 @@ std::vector<BodyField> find_in_form(std::string_view text, std::span<const std::
   return found;
 }
 
+// Elements that hold only text. What could hide one from us and not from a client is an error.
+Result<std::vector<BodyField>> find_in_xml(std::string_view text, std::span<const std::string> names) {
+  constexpr std::size_t deepest = 64;
+  const Error unreadable{"its XML is not plain elements and text"};
+  std::vector<BodyField> found;
+  std::vector<std::size_t> objects{0, 0};  // the elements that are open, after two that stand for none
+  std::vector<std::string> keys;
+  std::size_t opened = 0;
+  for (std::size_t at = 0;
+       (at = text.find('<', at)) != std::string_view::npos && found.size() <= max_found;) {
+    const std::size_t close = text.find('>', at);
+    if (close == std::string_view::npos) return unreadable;
+    const std::string_view tag = text.substr(at + 1, close - at - 1);
+    at = close + 1;
+    if (tag.starts_with('!') || contains(tag, "<") || std::count(tag.begin(), tag.end(), '"') % 2 != 0 ||
+        std::count(tag.begin(), tag.end(), '\'') % 2 != 0) {
+      return unreadable;
+    }
+    if (tag.starts_with('?') || tag.ends_with('/')) continue;
+    if (tag.starts_with('/')) {
+      if (keys.empty()) return unreadable;
+      keys.pop_back();
+      objects.pop_back();
+      continue;
+    }
+    const std::string_view name = tag.substr(0, tag.find_first_of(" \t\r\n"));
+    keys.push_back(to_lower(name.substr(name.find(':') + 1)));
+    if (keys.size() > deepest) return unreadable;
+    if (is_wanted(names, keys)) {
+      const std::size_t end = std::min(text.find('<', at), text.size());
+      const std::string_view written = text.substr(at, end - at);
+      if (!text.substr(end).starts_with("</") || contains(written, "&")) return unreadable;
+      found.push_back({keys.back(), objects.back(), written, true, Secret(trim(written)), objects.end()[-2]});
+    }
+    objects.push_back(++opened);
+  }
+  if (!keys.empty() && found.size() <= max_found) return unreadable;
+  return found;
+}
+
 }  // namespace
 
 Result<std::vector<BodyField>> find_body_fields(std::string_view body, BodyFormat format,
                                                 std::span<const std::string> names) {
-  auto found = format == BodyFormat::json ? find_in_json(body, names) : find_in_form(body, names);
-  if (found.size() > max_found) return Error{"it holds too many tokens"};
+  auto found = format == BodyFormat::xml    ? find_in_xml(body, names)
+               : format == BodyFormat::json ? find_in_json(body, names)
+                                            : find_in_form(body, names);
+  if (found && found->size() > max_found) return Error{"it holds too many tokens"};
   return found;
 }
 
@@ -102,7 +145,7 @@ void BodyEditor::replace(const BodyField& field, std::string_view text) {
   if (format_ == BodyFormat::json) {
     edited_ += Json::of_text(text).serialize().reveal();
   } else {
-    edited_ += percent_encode(text);
+    edited_ += format_ == BodyFormat::form ? percent_encode(text) : percent_encode(text, " +/=:*");
   }
   rest_.remove_prefix(start + field.written.size());
 }

@@ -1,0 +1,166 @@
+#include "providers/scrub/blanker.hpp"
+
+#include "providers/scrub/body.hpp"
+#include "providers/scrub/escapes.hpp"
+
+namespace keyweir {
+namespace {
+
+// Looks for `"KEY" : "` alone. Within a string its quotes would be escaped, so nothing else in the text need
+// be understood, and nothing else can mislead it.
+class JsonBlanker {
+ public:
+  explicit JsonBlanker(std::span<const std::string> keys) : keys_(keys) {}
+
+  void edit(std::string& text) {
+    for (std::size_t at = 0; at < text.size(); ++at) {
+      if (state_ != State::searching && step(text[at])) continue;
+      const std::size_t quote = std::min(text.find('"', at), text.size());
+      since_quote_.append(text, at, std::min(quote - at, longest_key - since_quote_.size()));
+      if (quote == text.size()) return;
+      if (is_key()) state_ = State::before_colon;
+      since_quote_.clear();
+      at = quote;
+    }
+  }
+
+  std::uint64_t hits() const { return hits_; }
+
+ private:
+  enum class State : std::uint8_t { searching, before_colon, before_value, value_start, value, escape };
+  static constexpr std::size_t longest_key = 256;  // with its escapes
+
+  bool is_key() const {
+    return contains(since_quote_, "\\")
+               ? is_among(scrub::unescape(since_quote_, scrub::Escaping::json), keys_)
+               : is_among(since_quote_, keys_);
+  }
+
+  // False if `c` is no part of a member that is blanked.
+  bool step(char& c) {
+    if (state_ == State::before_colon || state_ == State::before_value) {
+      if (c == ' ' || c == '\t' || c == '\r' || c == '\n') return true;
+      const bool has_colon = state_ == State::before_value;
+      state_ = c != (has_colon ? '"' : ':') ? State::searching
+               : has_colon                  ? State::value_start
+                                            : State::before_value;
+      return state_ != State::searching;
+    }
+    const bool is_first = state_ == State::value_start;
+    if (is_first && c != '"') ++hits_;
+    state_ = state_ == State::escape ? State::value
+             : c == '"'              ? State::searching
+             : c == '\\'             ? State::escape
+                                     : State::value;
+    c = is_first ? '"' : ' ';
+    return true;
+  }
+
+  std::span<const std::string> keys_;
+  State state_ = State::searching;
+  std::string since_quote_;
+  std::uint64_t hits_ = 0;
+};
+
+class Blanker final : public ResponseFilter {
+ public:
+  Blanker(std::span<const std::string> keys, Budget* budget, ResponseSink& next) : json_(keys), next_(next) {
+    if (budget != nullptr) share_.emplace(*budget);
+  }
+
+  void head(ResponseHead& head) override {
+    if (head.status == 206)
+      return fail(scrub::unreadable("it is a part of some JSON; ask for it in one piece"));
+    auto decoder = scrub::Decoder::for_response(head.fields);
+    if (!decoder) return fail(scrub::unreadable(decoder.error().message));
+    decoder_ = *std::move(decoder);
+    for (const char* name : {"Content-MD5", "Content-Digest", "Repr-Digest", "Digest"})
+      head.fields.remove(name);
+    if (decoder_) {
+      head.fields.remove("Content-Encoding");
+      head.fields.remove("Content-Length");
+      head.body = BodyLength::unknown();
+    }
+    next_.head(head);
+  }
+
+  void data(std::string_view bytes) override {
+    if (closed_ || bytes.empty()) return;
+    if (!decoder_) return pass(bytes);
+    const bool must_queue = has_backlog();
+    has_input_ = true;
+    input_ += bytes;
+    if (!must_queue) work();
+  }
+
+  void end(Fields& trailers) override {
+    if (closed_) return;
+    if (has_backlog()) {
+      queued_trailers_ = trailers;
+      return;
+    }
+    if (has_input_ && !decoder_->hides_nothing())
+      return fail(scrub::unreadable("its compressed body is cut short"));
+    closed_ = true;
+    next_.end(trailers);
+  }
+
+  void fail(const Refusal& refusal) override {
+    if (!std::exchange(closed_, true)) next_.fail(refusal);
+  }
+
+  bool has_backlog() const override {
+    return !closed_ && decoder_ && (!input_.empty() || decoder_->has_output());
+  }
+
+  void work() override {
+    constexpr int steps_per_call = 8;
+    std::string_view rest = input_;
+    for (int step = 0; step < steps_per_call && !closed_ && (!rest.empty() || decoder_->has_output());
+         ++step) {
+      const auto decoded = decoder_->step(rest);
+      if (!decoded) return fail(scrub::unreadable(decoded.error().message));
+      if (!decoded->empty()) pass(*decoded);
+    }
+    input_.erase(0, input_.size() - rest.size());
+    if (share_ && !share_->try_set(decoder_->memory() + input_.size()))
+      return fail({RefusalCode::overloaded,
+                   "The proxy has no memory left to check the origin's response for secrets."});
+    if (queued_trailers_ && !has_backlog()) end(*queued_trailers_);
+  }
+
+  bool waits_for_silence() const override { return false; }
+  void on_silence() override {}
+  std::uint64_t hits() const override { return json_.hits(); }
+
+ private:
+  void pass(std::string_view bytes) {
+    std::string text(bytes);
+    json_.edit(text);
+    next_.data(text);
+  }
+
+  JsonBlanker json_;
+  ResponseSink& next_;
+  std::optional<Budget::Share> share_;
+  std::unique_ptr<scrub::Decoder> decoder_;
+  std::string input_;  // not yet decoded
+  std::optional<Fields> queued_trailers_;
+  bool has_input_ = false;
+  bool closed_ = false;
+};
+
+}  // namespace
+
+bool may_hold_json(const ResponseHead& head) {
+  if (head.status < 200 || head.body.is_empty()) return false;
+  const std::string type = to_lower(head.fields.find("Content-Type").value_or("json"));
+  return contains(type, "json") || contains(type, "javascript") || type.starts_with("multipart/");
+}
+
+std::unique_ptr<ResponseFilter> make_blanker(std::span<const std::string> keys, Budget* buffered_bytes,
+                                             ResponseSink& next) {
+  return std::make_unique<Blanker>(keys, buffered_bytes, next);
+}
+
+}  // namespace keyweir

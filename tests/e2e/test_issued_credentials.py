@@ -1,0 +1,332 @@
+"""No credential that a vendor's API hands out reaches the box, under the built-in profiles and `ANY /**`."""
+
+import base64
+import gzip
+import hashlib
+import json
+import os
+import random
+from urllib.parse import parse_qs, urlencode
+
+import pytest
+
+from harness import reply
+from harness.codings import CODINGS
+from harness.git import GitHost
+from harness.sandboxes import Gateway
+
+JSON = {"Content-Type": "application/json"}
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+
+
+def serve(lab, origin, profile, *others, **more):
+    """The others are allowed with no provider."""
+    provider = {"profile": profile, "hosts": [origin.authority], "secret": lab.secret_reference(), **more}
+    endpoints = [origin.endpoint(provider="api"), *(other.endpoint() for other in others)]
+    return lab.serve(endpoints, providers={"api": provider})
+
+
+def echo_authorization(request):
+    request.body
+    request.respond(200, request.headers.get("authorization") or "")
+
+
+BLANKED = {
+    "github": [
+        ("/repos/acme/widget", "temp_clone_token"),
+        ("/api/v3/search/repositories?q=a", "temp_clone_token"),
+        ("/repos/acme/widget/./pulls", "temp_clone_token"),
+        ("/orgs/acme/actions/runners/downloads", "temp_download_token"),
+        ("/repos/acme/widget/secret-scanning/alerts", "secret"),
+        ("/orgs/acme/hooks/1/config", "secret"),
+    ],
+    "gitlab": [
+        ("/api/v4/projects/acme%2Fwidget", "runners_token"),
+        ("/api/v4/projects/acme%2Fpackages%2Fx", "runners_token"),
+        ("/api/v4/groups/7.json", "runners_token"),
+        ("/api/v4/projects/7/triggers", "token"),
+        ("/api/v4/application/settings", "slack_app_secret"),
+    ],
+    "stripe": [("/v1/webhook_endpoints", "secret")],
+}
+
+
+@pytest.mark.parametrize("profile", BLANKED)
+def test_a_field_that_holds_a_credential_is_blanked(lab, profile):
+    origin = lab.origin()
+    client = serve(lab, origin, profile).client()
+    for path, field in BLANKED[profile]:
+        answer = [{"id": 1, "parent": {field: lab.secret("issued"), "about": f'"{field}": "kept"'}}]
+        origin.handler = reply(200, json.dumps(answer), JSON)
+        answer[0]["parent"][field] = ""
+        assert client.get(origin.url(path)).json() == answer, path
+
+
+@pytest.mark.parametrize("coding", ["identity", *CODINGS])
+def test_blanking_holds_however_the_answer_is_cut_and_coded(pairing, coding):
+    chance = random.Random(coding)
+    items = [
+        {"name": "é\\" * chance.randrange(9), "temp_clone_token": chance.choice([None, "", 'x"\\y', "T0KEN"])}
+        for _ in range(3000)
+    ]
+    text = json.dumps(items, indent=1).replace("temp_clone", "temp\\u005fclone", 7).encode()
+    coded = CODINGS.get(coding, bytes)(text)
+
+    def dribble(request):
+        request.start(200, {**JSON, "Content-Encoding": coding})
+        cuts = sorted(chance.sample(range(1, len(coded)), 40))
+        for start, end in zip([0, *cuts], [*cuts, None]):
+            request.send(coded[start:end])
+        request.end()
+
+    origin = pairing.origin(dribble)
+    response = serve(pairing, origin, "github").client().get(origin.url("/user/repos"))
+    assert response.json() == [
+        {**each, "temp_clone_token": each["temp_clone_token"] and ""} for each in items
+    ]
+
+
+def test_a_script_or_a_part_is_no_way_round_blanking_and_a_file_is_left_whole(lab):
+    text = json.dumps({"temp_clone_token": lab.secret("issued")})
+    origin = lab.origin(reply(200, f"/**/show({text})", {"Content-Type": "application/javascript"}))
+    client = serve(lab, origin, "github").client()
+    lab.assert_clean(client.get(origin.url("/repos/a/b?callback=show")).body.decode())
+    origin.handler = reply(206, text[9:], {**JSON, "Content-Range": "bytes 9-99/100"})
+    assert client.get(origin.url("/repos/a/b")).refusal == "upstream_protocol"
+    origin.handler = reply(200, text, {"Content-Type": "application/vnd.github.raw+json"})
+    assert client.get(origin.url("/repos/a/b/contents/fixtures/repo.json")).body.decode() == text
+
+
+def test_a_graphql_field_is_blanked_under_any_alias(lab):
+    secret = lab.secret("issued")
+    origin = lab.origin(reply(200, json.dumps({"x": secret, "tempCloneToken": secret, "name": "a"}), JSON))
+    client = serve(lab, origin, "github").client()
+    url, query = origin.url("/graphql"), "{repository { name, x\n :,\ttempCloneToken tempCloneToken }}"
+    escaped = json.dumps({"query": query}).replace("tempC", "\\u0074empC").replace("x\\n", "\\u0078\\n")
+    for response in [
+        client.post(url, json.dumps({"query": query, "variables": {"a": "name: tempCloneToken"}}), JSON),
+        client.post(url, f"[{escaped}]", JSON),
+        client.post(url, escaped),
+        client.post(url, urlencode({"query": query}), FORM),
+        client.get(f"{url}?{urlencode({'query': query})}"),
+    ]:
+        assert response.json() == {"x": "", "tempCloneToken": "", "name": "a"}
+
+    origin.requests.clear()
+    for hidden in ["{r { x: # y\n tempCloneToken }}", "{r { x # y\n : tempCloneToken }}"]:
+        assert client.post(url, json.dumps({"query": hidden}), JSON).refusal == "unreadable_body"
+    packed = gzip.compress(escaped.encode())
+    assert client.post(url, packed, {**JSON, "Content-Encoding": "gzip"}).refusal == "unreadable_body"
+    assert not origin.requests
+
+
+ISSUING = {
+    "github": [
+        "POST /repos/acme/widget/actions/runners/registration-token",
+        "POST /repositories/7/actions/runners/./remove-token/",
+        "POST /api/v3/orgs/acme/actions/runners/generate-jitconfig",
+        "POST /api/v3/admin/users/octocat/authorizations",
+        "POST /app-manifests/code/conversions",
+    ],
+    "gitlab": [
+        "POST /api/v4/projects/acme%2Fwidget/deploy_tokens",
+        "POST /api/v4/groups/7/deploy_tokens.json",
+        "POST /api/v4/users/7/impersonation_tokens",
+        "POST /api/v4/runners",
+        "POST /api/v4/user/runners",
+        "POST /api/v4/projects/7/runners/reset_registration_token",
+        "POST /api/v4/runners/7/reset_authentication_token",
+        "POST /api/v4/projects/7/cluster_agents/1/tokens",
+        "GET /api/v4/projects/7/triggers?_method=POST",
+        "GET /api/v4/user?sudo=root",
+    ],
+    "openai": ["POST /v1/organization/admin_api_keys", "POST /v1/organization/projects/p/service_accounts"],
+    "anthropic": ["POST /v1/tunnels/t/reveal_token"],
+    "kubernetes": ["POST /apis/certificates.k8s.io/v1/certificatesigningrequests"],
+    "gemini": ["POST /v1alpha/auth_tokens"],
+    "slack": ["POST /api/apps.manifest.create"],
+    "stripe": ["POST /v1/ephemeral_keys"],
+}
+
+
+@pytest.mark.parametrize("profile", ISSUING)
+def test_a_route_that_issues_a_credential_is_refused(lab, profile):
+    origin = lab.origin()
+    proxy = serve(lab, origin, profile)
+    for method, path in map(str.split, ISSUING[profile]):
+        response = proxy.client().request(method, origin.url(path))
+        assert response.refusal == "denied_by_rule" and "`permit`" in response.json()["message"], path
+    assert not origin.requests
+    assert {record["verdict"] for record in proxy.records(len(ISSUING[profile]))} == {"deny"}
+    assert "denied_by_rule" in lab.keyweir("explain", method, origin.url(path), status=None).stdout
+
+
+def test_the_configs_owner_may_capture_or_permit_what_the_profile_withholds(lab):
+    answer = {"token": lab.secret("issued"), "runners_token": "shown"}
+    origin = lab.origin(reply(201, json.dumps(answer), JSON))
+    capture = [{"request": "POST /api/v4/*/*/deploy_tokens", "fields": ["token"]}]
+    client = serve(
+        lab, origin, "gitlab", capture=capture, permit=["POST /api/v4/runners", "runners_token"]
+    ).client()
+    assert client.post(origin.url("/api/v4/runners"), "a").json() == answer | {"token": lab.secret("issued")}
+    assert client.get(origin.url("/api/v4/projects/7")).json()["runners_token"] == "shown"
+    for path in ["/api/v4/projects/7/deploy_tokens", "/api/v4/projects/7/./access_tokens"]:
+        sealed = client.post(origin.url(path), "a").json()["token"]
+        client.get(origin.url("/api/v4/user"), {"Authorization": f"Bearer {sealed}"})
+        assert sealed != answer["token"] == origin.requests[-1].headers["authorization"].split()[1]
+    assert client.post(origin.url("/api/v4/user/runners"), "a").refusal == "denied_by_rule"
+    assert client.post(origin.url("/api/v4/projects/7/repository/files/deploy_tokens.rb"), "a").status == 201
+
+
+def test_acting_as_somebody_else_needs_the_configs_word(lab):
+    origin = lab.origin()
+    client = serve(lab, origin, "kubernetes").client()
+    for name in ["Impersonate-User", "impersonate_group", "Impersonate-Extra-scopes"]:
+        assert client.get(origin.url("/api/v1/pods"), {name: "admin"}).refusal == "denied_by_rule"
+    assert not origin.requests
+    client = serve(lab, origin, "kubernetes", permit=["impersonate-*"]).client()
+    client.get(origin.url("/api/v1/pods"), {"Impersonate-User": "admin"})
+    assert origin.only_request().headers["impersonate-user"] == "admin"
+
+
+def test_a_xet_token_works_at_the_store_that_the_hub_names_and_nowhere_else(pairing):
+    issued = pairing.secret("issued")
+    store, other = (pairing.origin(echo_authorization, host=host) for host in ["cas.test", "other.test"])
+    headers = {**JSON, "X-Xet-Access-Token": issued, "X-Xet-Cas-Url": store.url("")}
+    hub = pairing.origin(reply(200, json.dumps({"casUrl": store.url(""), "accessToken": issued}), headers))
+    client = serve(pairing, hub, "huggingface", store, other).client()
+    given = client.get(hub.url("/api/models/acme/m/xet-write-token/main"))
+    beside_a_file = client.request("HEAD", hub.url("/acme/m/resolve/main/weights"))
+    pairing.assert_clean(f"{given.body} {given.headers} {beside_a_file.headers}")
+    for sealed in [
+        given.json()["accessToken"],
+        *(r.headers["x-xet-access-token"] for r in [given, beside_a_file]),
+    ]:
+        echoed = client.get(store.url("/v1/xorbs"), {"Authorization": f"Bearer {sealed}"}).body.decode()
+        assert store.requests[-1].headers["authorization"] == f"Bearer {issued}"
+        assert echoed == "Bearer " + "*" * len(issued)
+        client.get(other.url(), {"Authorization": f"Bearer {sealed}"})
+        assert other.requests[-1].headers["authorization"] == f"Bearer {sealed}"
+
+
+@pytest.mark.rig
+def test_gitlabs_registry_token_works_at_its_registry(own_network, lab):
+    registry = lab.origin(host="registry.gitlab.test", port=443)
+    gitlab = lab.origin(reply(200, json.dumps({"token": lab.secret("issued")}), JSON), host="gitlab.test")
+    client = serve(lab, gitlab, "gitlab", registry).client()
+    sealed = client.get(gitlab.url("/jwt/auth?service=container_registry")).json()["token"]
+    lab.assert_clean(sealed)
+    client.get(registry.url("/v2/"), {"Authorization": f"Bearer {sealed}"})
+    assert registry.only_request().headers["authorization"] == f"Bearer {lab.secret('issued')}"
+
+
+def test_an_lfs_batch_that_hands_back_the_secret_sends_it_to_no_other_host(lab):
+    store = lab.origin(host="cdn.test")
+
+    def batch(request):
+        request.body
+        action = {"href": store.url("/o"), "header": {"Authorization": request.headers["authorization"]}}
+        request.respond(200, json.dumps({"objects": [{"actions": {"download": action}}]}), JSON)
+
+    origin = lab.origin(batch)
+    client = serve(lab, origin, "gitlab", store).client()
+    [found] = client.post(origin.url("/a.git/info/lfs/objects/batch"), "{}").json()["objects"]
+    client.get(store.url("/o"), found["actions"]["download"]["header"])
+    assert store.only_request().headers["authorization"].startswith("Basic ****")
+
+
+@pytest.mark.rig("git-lfs")
+def test_real_git_lfs_transfers_with_a_token_for_each_object(lab):
+    objects, git = {}, GitHost(lab)
+
+    def token_of(oid):
+        return f"RemoteAuth {lab.secret(oid)}"
+
+    def keep(request):
+        oid = request.path[1:]
+        if request.headers.get("authorization") != token_of(oid):
+            return reply(403)(request)
+        reply(200, objects[oid] if request.method == "GET" else objects.setdefault(oid, request.body)[:0])(
+            request
+        )
+
+    def host(request):
+        if not request.path.endswith("/objects/batch"):
+            return reply(404)(request) if "/lfs/" in request.path else git(request)
+        asked = request.json()
+        for each in asked["objects"]:
+            action = {
+                "href": store.url("/" + each["oid"]),
+                "header": {"Authorization": token_of(each["oid"])},
+            }
+            each["actions"] = {asked["operation"]: action}
+        request.respond(200, json.dumps(asked), {"Content-Type": "application/vnd.git-lfs+json"})
+
+    origin, store = lab.origin(host), lab.origin(keep, host="lfs.test")
+    rules = [{"git": kind, "repo": "/widget"} for kind in ["fetch", "push"]]
+    providers = {"api": lab.provider(origin, attach={"basic": "robot"})}
+    proxy = lab.serve([origin.endpoint(*rules, provider="api"), store.endpoint()], providers=providers)
+    files = [lab.write(f"seed/{number}.bin", os.urandom(2000)) for number in range(3)]
+    script = f"""git lfs install; cd seed; git lfs track '*.bin'; git add .; git commit -qm Large
+        git push {origin.url('/widget.git')} main; git clone {origin.url('/widget.git')} ../again"""
+    traces = {"GIT_TRACE": "1", "GIT_CURL_VERBOSE": "1", "LFS_DEBUG_HTTP": "1"}
+    shown = lab.run("sh", "-ec", script, env={**proxy.box_env(), **traces}).stderr
+    assert "RemoteAuth keyweir1" in shown
+    lab.assert_clean(shown)
+    assert objects.keys() == {hashlib.sha256(file.read_bytes()).hexdigest() for file in files}
+    assert all((lab.path / "again" / file.name).read_bytes() == file.read_bytes() for file in files)
+
+
+def test_a_strangers_token_in_a_form_is_not_forwarded(pairing):
+    origin = pairing.origin()
+    client = serve(pairing, origin, "slack").client()
+    url = origin.url("/api/chat.postMessage")
+    for key, headers in [("token", FORM), ("%54oken[]", FORM), ("token", {})]:
+        client.post(url, f"{key}=STRANGER&text=a+token%3Db&my_token=1&{key}=STRANGER", headers)
+        assert parse_qs(origin.requests[-1].body) == {b"text": [b"a token=b"], b"my_token": [b"1"]}
+
+    def part(name, content):
+        return f'--edge\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n{content}\r\n'
+
+    file = part("file", 'Content-Disposition: form-data; name="token"\r\n\r\ntoken=kept' + "x" * 100_000)
+    form = part("token", "STRANGER") + file + "--edge--\r\n"
+    sending = client.open("POST", url, {"Content-Type": "multipart/form-data; boundary=edge"})
+    for piece in [*form[:90], form[90:]]:
+        sending.send(piece)
+    sending.end()
+    assert sending.status == 200
+    assert origin.requests[-1].body.decode() == part("-----", "********") + file + "--edge--\r\n"
+
+    client.post(origin.url("/upload/v1/file"), "token=in a file", FORM)
+    assert origin.requests[-1].body == b"token=in a file"
+
+
+def test_boxes_scrub_each_others_accepted_tokens_on_that_providers_hosts(lab):
+    values = {"a": lab.secret("a"), "short": "changeme", "wrong": "a-sentence-that-others-will-read"}
+    page = " ".join([*values.values(), base64.b64encode(values["a"].encode()).decode()])
+
+    def handle(request):
+        accepted = values["wrong"] not in (request.headers.get("authorization") or "")
+        request.respond(200 if accepted else 401, page if request.path == "/log" else "")
+
+    origin, elsewhere = lab.origin(handle), lab.origin(handle, host="other.test")
+    providers = {
+        name: {"secret": f"file:{lab.write(name, value)}", "hosts": [origin.authority]}
+        for name, value in values.items()
+    }
+    gateway = Gateway(lab, providers=providers)
+    for name in values:
+        gateway.add(name, [origin.endpoint(provider=name)])
+    gateway.add("b", [origin.endpoint(), elsewhere.endpoint()])
+    gateway.serve()
+    for name in values:
+        gateway.seen_by(name).client().get(origin.url())
+    for _ in ["while the box is there", "and once it is gone"]:
+        reader = gateway.seen_by("b").client()
+        shown = reader.get(origin.url("/log")).body.decode().split()
+        assert shown[:3] == ["*" * len(values["a"]), values["short"], values["wrong"]] and set(shown[3]) == {
+            "*"
+        }
+        assert reader.get(elsewhere.url("/log")).body.decode() == page
+        gateway.boxes.pop("a", None)
+        assert gateway.reload() == "reloaded"
