@@ -12,6 +12,9 @@
 namespace keyweir {
 namespace {
 
+constexpr std::size_t most_aws_names = 16;
+constexpr std::size_t most_form_pairs = 50'000;
+
 // `Prefix.Name` in the JSON protocols.
 std::string last_name(std::string_view target) {
   return to_lower(trim(target.substr(target.rfind('.') + 1)));
@@ -34,19 +37,24 @@ Operation::Operation(const RequestHead& request, std::string_view service)
     if (segments.size() >= 4 && segments.end()[-2] == "operation")
       aws_names.push_back(last_name(segments.back()));
   }
+  is_excessive = aws_names.size() > most_aws_names;
   read_form(query_of(head.target));
 }
 
 void Operation::read_form(std::string_view form) {
   constexpr std::size_t longest_key = 64;
-  while (!form.empty()) {
-    const std::string_view pair = form.substr(0, form.find_first_of("&;"));
+  for (std::size_t pairs = 0; !form.empty() && !is_excessive; ++pairs) {
+    const char* const end =
+        std::find_if(form.data(), form.data() + form.size(), [](char c) { return c == '&' || c == ';'; });
+    const std::string_view pair(form.data(), end);
     form.remove_prefix(std::min(pair.size() + 1, form.size()));
+    is_excessive = pairs == most_form_pairs;
     const std::size_t equals = pair.substr(0, longest_key).find('=');
     if (equals == std::string_view::npos || equals < std::string_view("action").size()) continue;
     const std::string key = to_lower(trim(decode_form_text(pair.substr(0, equals))));
     if (key != "action" && key != "operation" && key != "x-amz-target") continue;
     aws_names.push_back(last_name(decode_form_text(pair.substr(equals + 1))));
+    is_excessive = is_excessive || aws_names.size() > most_aws_names;
   }
 }
 

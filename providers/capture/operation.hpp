@@ -20,6 +20,7 @@ struct Operation {
   PathReadings path;
   std::string aws_service;             // in lower case
   std::vector<std::string> aws_names;  // likewise, from wherever any of AWS's protocols puts one
+  bool is_excessive = false;           // it has more names or pairs than any real call, and some are unread
 };
 
 // `METHOD PATH`, or for AWS `SERVICE:Operation` or `SERVICE:METHOD PATH`. `*` is any text in each name.

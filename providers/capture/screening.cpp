@@ -39,6 +39,8 @@ class Screener {
       if (body_ == nullptr) return std::move(result_);
       if (const auto read = read_form(); !read) return {.refusal = unreadable(read.error().message)};
     }
+    if (operation_.is_excessive && signs_for_aws(site))
+      return {.refusal = unreadable("it has too many parameters")};
     for (const Account* account : site.with_issuance) {
       if (!exceptions(*account).permits(operation_)) find_captures(*account);
     }
@@ -65,6 +67,11 @@ class Screener {
     return {
         RefusalCode::unreadable_body,
         fmt::format("This request could ask for a credential, and cannot be read with certainty: {}.", why)};
+  }
+
+  static bool signs_for_aws(const Site& site) {
+    return std::any_of(site.accounts.begin(), site.accounts.end(),
+                       [](const Account* account) { return account->provider->has_slot(Slot::Kind::sigv4); });
   }
 
   Result<void> read_form() {
@@ -162,6 +169,16 @@ class Screener {
 Screening Screening::of(const Site& site, const Account* granted, const Origin& origin,
                         const RequestHead& head, const std::string* body) {
   if (site.accounts.empty() || (site.with_issuance.empty() && !may_be_lfs(head.target))) return {};
+  // Each of the rules reads the path in several ways, on the event loop.
+  constexpr std::size_t longest_path = 8192;
+  if (!site.with_issuance.empty() && std::min(head.target.find('?'), head.target.size()) > longest_path) {
+    return {.refusal =
+                Refusal{RefusalCode::too_large,
+                        fmt::format("A path on this provider's hosts has at most {} bytes.", longest_path),
+                        {},
+                        {},
+                        414}};
+  }
   return Screener(granted, origin, head, body).screen(site);
 }
 

@@ -67,6 +67,11 @@ def test_an_operation_that_issues_a_credential_is_refused_in_each_of_awss_protoc
     ]:
         response = client.post(origin.url(target), body, {**headers, **box_signature(service)})
         assert response.refusal == "denied_by_rule", (service, target)
+    for padding in ["a=1&" * 50_001, "Action=ListUsers&" * 17]:
+        hidden = client.post(
+            origin.url(), padding + "Action=CreateAccessKey", {**FORM, **box_signature("iam")}
+        )
+        assert hidden.refusal == "unreadable_body"
     assert not origin.requests
     assert client.post(origin.url(), "Action=ListUsers", {**FORM, **box_signature("iam")}).status == 200
     packed = {**FORM, "Content-Encoding": "gzip", **box_signature("monitoring")}

@@ -107,6 +107,8 @@ def test_a_graphql_field_is_blanked_under_any_alias(lab):
         client.post(url, json.dumps({"query": query, "variables": {"a": "name: tempCloneToken"}}), JSON),
         client.post(url, f"[{escaped}]", JSON),
         client.post(url, escaped),
+        client.post(url, escaped.replace("Clone", "\\Clone"), JSON),
+        client.post(url, json.dumps({"query": query, "variables": {"file": "a " * 10**6}}), JSON),
         client.post(url, urlencode({"query": query}), FORM),
         client.get(f"{url}?{urlencode({'query': query})}"),
     ]:
@@ -115,6 +117,9 @@ def test_a_graphql_field_is_blanked_under_any_alias(lab):
     origin.requests.clear()
     for hidden in ["{r { x: # y\n tempCloneToken }}", "{r { x # y\n : tempCloneToken }}"]:
         assert client.post(url, json.dumps({"query": hidden}), JSON).refusal == "unreadable_body"
+    assert client.post(url, json.dumps({"query": "a " * 100_001}), JSON).refusal == "unreadable_body"
+    assert client.post(url, "a" * (256 << 10) + "a", FORM).refusal == "unreadable_body"
+    assert client.get(origin.url("/" + "a" * 8192)).refusal == "too_large"
     packed = gzip.compress(escaped.encode())
     assert client.post(url, packed, {**JSON, "Content-Encoding": "gzip"}).refusal == "unreadable_body"
     assert not origin.requests
