@@ -1,5 +1,7 @@
 // Builds YamlNodes from yaml-cpp's events, which unlike its own nodes show repeated keys and aliases.
 
+#include "base/yaml_parse.hpp"
+
 #include <fmt/core.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
@@ -18,11 +20,11 @@ namespace {
 using Kind = YamlNode::Data::Kind;
 
 constexpr std::size_t max_depth = 64;
-constexpr std::size_t max_expanded_bytes = 2 * max_file_bytes;
 
 class TreeBuilder final : public YAML::EventHandler {
  public:
-  explicit TreeBuilder(const Path& file) : file_(std::make_shared<const Path>(file)) {}
+  TreeBuilder(const Path& file, std::size_t& aliased_bytes)
+      : file_(std::make_shared<const Path>(file)), aliased_bytes_(aliased_bytes) {}
 
   YamlNode result() const { return root_ ? *root_ : YamlNode(make(Kind::null, YAML::Mark())); }
   // Where the last scalar starts, if it is not a plain one.
@@ -55,6 +57,13 @@ class TreeBuilder final : public YAML::EventHandler {
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
     if (found == anchors_.end()) fail(mark, "an alias cannot stand inside its own anchor");
+    aliased_bytes_ += found->second.expanded_bytes;
+    if (aliased_bytes_ > max_aliased_bytes) {
+      fail(mark,
+           fmt::format(
+               "aliases expand to more than {} MiB in all; write the repeated parts out, or use wildcards",
+               max_aliased_bytes >> 20));
+    }
     add(found->second, YAML::NullAnchor);
   }
   void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
@@ -107,9 +116,6 @@ class TreeBuilder final : public YAML::EventHandler {
     }
     Open& parent = open_.back();
     parent.expanded_bytes += child.expanded_bytes;
-    if (parent.expanded_bytes > max_expanded_bytes) {
-      YamlNode(parent.data).fail(fmt::format("aliases expand this past {} MiB", max_expanded_bytes >> 20));
-    }
     if (parent.data->kind == Kind::list) {
       parent.data->items.push_back(child.node);
     } else if (parent.key) {
@@ -122,6 +128,7 @@ class TreeBuilder final : public YAML::EventHandler {
   }
 
   std::shared_ptr<const Path> file_;
+  std::size_t& aliased_bytes_;
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Finished> anchors_;
   std::optional<YamlNode> root_;
@@ -152,7 +159,8 @@ std::string explain(const YAML::Exception& error, std::string_view text) {
 bool ends_inside_quotes(std::string_view text) {
   std::istringstream input{std::string(text) + "####"};
   try {
-    TreeBuilder unused({});
+    std::size_t aliased_bytes = 0;
+    TreeBuilder unused({}, aliased_bytes);
     YAML::Parser(input).HandleNextDocument(unused);
   } catch (const std::exception& error) {
     return contains(error.what(), YAML::ErrorMsg::EOF_IN_SCALAR);
@@ -180,7 +188,12 @@ std::optional<YAML::Mark> bare_carriage_return(std::string_view text) {
 YamlNode YamlNode::load(const Path& file) { return parse(or_throw(read_file(file)), file); }
 
 YamlNode YamlNode::parse(std::string_view text, const Path& file) {
-  TreeBuilder builder(file);
+  std::size_t aliased_bytes = 0;
+  return parse_yaml_part(text, file, aliased_bytes);
+}
+
+YamlNode parse_yaml_part(std::string_view text, const Path& file, std::size_t& aliased_bytes) {
+  TreeBuilder builder(file, aliased_bytes);
   if (const auto mark = bare_carriage_return(text))
     builder.fail(*mark, "this line ends in a bare carriage return, so save the file with LF or CRLF");
   std::istringstream input{std::string(text)};

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "base/yaml_parse.hpp"
 
 namespace keyweir {
 namespace {
@@ -77,7 +78,7 @@ void PolicyLoader::add_file(const Path& name, const YamlNode* place) {
     fail_at(place, fmt::format("with {}, the policy's files are larger than the limit of {} MiB in all",
                                name.native(), max_file_bytes >> 20));
   }
-  const YamlNode document = YamlNode::parse(source->text, name);
+  const YamlNode document = parse_yaml_part(source->text, name, aliased_bytes_);
   open_files_.push_back(source->file);
   parts_.sources.push_back(*std::move(source));
   add_document(document);

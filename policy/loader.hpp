@@ -46,6 +46,7 @@ class PolicyLoader {
   std::set<std::string> seen_;
   std::size_t includes_ = 0;
   std::size_t bytes_ = 0;
+  std::size_t aliased_bytes_ = 0;
 };
 
 }  // namespace keyweir
