@@ -90,6 +90,7 @@ class DatagramResponder final : public Closable {
       if (const auto reply = answer_for(*worker, {buffer.data(), static_cast<std::size_t>(size)})) {
         ::sendto(watch_.fd(), reply->data(), reply->size(), 0, asker.get(), asker.size());
       }
+      if (runtime_.loop.is_slice_over()) break;
     }
     watch_.want_read();
   }
@@ -114,6 +115,7 @@ class StreamResponder final : public Resident, Channel::Observer {
       if (const auto reply = answer_for(worker_, rest.substr(2, number_at(rest, 0))))
         channel_->write(two_bytes(reply->size()) + *reply);
       rest.remove_prefix(2 + number_at(rest, 0));
+      if (channel_->should_yield()) break;
     }
     channel_->hold(channel_->congested());
     return bytes.size() - rest.size();

@@ -168,6 +168,8 @@ SslContextPointer make_box_tls_context() {
   SslContextPointer context = make_tls_context(TLS_server_method());
   // All that a leaf's key can sign with. OpenSSL would weigh two dozen schemes in each handshake.
   SSL_CTX_set1_sigalgs_list(context.get(), "ECDSA+SHA256:ECDSA+SHA384:ECDSA+SHA512");
+  // Every client has one of these. The others cost from ten to a thousand times as much, at a box's choice.
+  choose_groups(*context, "X25519:P-256");
   SSL_CTX_set_alpn_select_cb(context.get(), choose_protocol, nullptr);
   SSL_CTX_set_cert_cb(
       context.get(),

@@ -68,10 +68,12 @@ BoundSocket listen_on_file(const Path& file) {
 class Acceptor final : public Closable {
  public:
   Acceptor(EventLoop& loop, BoundSocket bound, std::function<void(Descriptor)> on_connection)
-      : watch_(loop, std::move(bound.socket), [this] { accept(); }),
-        pause_(loop, [this] { accept(); }),
+      : loop_(loop),
+        watch_(loop, std::move(bound.socket), [this] { accept(true); }),
+        pause_(loop, [this] { accept(true); }),
         file_(std::move(bound.file)),
         on_connection_(std::move(on_connection)) {
+    watch_.charge_to(*time_share_);
     watch_.want_read();
   }
   Acceptor(const Acceptor&) = delete;
@@ -81,23 +83,26 @@ class Acceptor final : public Closable {
   }
 
  private:
-  void accept() {
+  void accept(bool may_yield) {
     for (int count = 0; count < accepts_per_turn; ++count) {
       Descriptor socket = accept_socket(watch_.fd());
       if (!socket && errno == EAGAIN) break;
       // The socket stays readable while descriptors are short, so waiting on it would spin.
       if (!socket) return pause_.set(pause_without_descriptors);
       on_connection_(std::move(socket));
+      if (may_yield && loop_.is_slice_over()) break;
     }
     watch_.want_read();
   }
 
   void on_notice(Notice notice) override {
     if (notice != Notice::drain) return;
-    accept();  // those who are already through the door
+    accept(false);  // those who are already through the door
     leave();
   }
 
+  EventLoop& loop_;
+  std::shared_ptr<TimeShare> time_share_ = std::make_shared<TimeShare>();
   Watch watch_;
   Timer pause_;
   Path file_;

@@ -68,6 +68,7 @@ class Http1Server final : public Resident, ServerStream, Channel::Observer {
       used += step.used;
       if (step.event == Event::need_more) break;
       handle(step);
+      if (phase_ != Phase::closed && used < bytes.size() && channel_->should_yield()) break;
     }
     update_hold();
     return used;

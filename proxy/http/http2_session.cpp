@@ -8,6 +8,7 @@ namespace {
 constexpr std::int32_t connection_window = 64 << 20;
 constexpr std::size_t most_queued_frames = 5000;
 constexpr std::size_t frame_header_bytes = 9;
+constexpr std::size_t most_block_piece_bytes = 64;
 constexpr std::size_t field_overhead = 4;  // as if it were written in HTTP/1.1
 
 std::string_view as_text(const std::uint8_t* bytes, std::size_t size) {
@@ -145,7 +146,8 @@ Http2Session::Http2Session(std::unique_ptr<Channel> channel, bool is_server)
       idle_timer_(runtime_.loop, [this] { terminate(NGHTTP2_NO_ERROR); }),
       channel_(std::move(channel)),
       send_task_(runtime_.loop, [this] { send(); }),
-      block_timer_(runtime_.loop, [this] { terminate(NGHTTP2_ENHANCE_YOUR_CALM); }) {
+      block_timer_(runtime_.loop, [this] { terminate(NGHTTP2_ENHANCE_YOUR_CALM); }),
+      frame_left_(is_server ? NGHTTP2_CLIENT_MAGIC_LEN : 0) {
   nghttp2_option* made = nullptr;
   if (nghttp2_option_new(&made) != 0) throw std::bad_alloc();
   const Owned<nghttp2_option, nghttp2_option_del> options(made);
@@ -192,14 +194,35 @@ void Http2Session::add(Http2Stream& stream, std::int32_t id) {
 }
 
 std::size_t Http2Session::on_input(std::string_view bytes) {
-  if (is_failing_) return bytes.size();
-  const ssize_t result = nghttp2_session_mem_recv(get(), as_bytes(bytes), bytes.size());
-  // A peer that sends and never reads would pile up our answers.
-  if (result < 0 || nghttp2_session_get_outbound_queue_size(get()) > most_queued_frames) {
-    terminate(result == NGHTTP2_ERR_BAD_CLIENT_MAGIC ? NGHTTP2_PROTOCOL_ERROR : NGHTTP2_ENHANCE_YOUR_CALM);
+  std::size_t used = 0;
+  while (!is_failing_ && used < bytes.size()) {
+    const std::string_view piece = is_sliced_ ? next_piece(bytes.substr(used)) : bytes;
+    if (piece.empty()) break;
+    used += piece.size();
+    const ssize_t result = nghttp2_session_mem_recv(get(), as_bytes(piece), piece.size());
+    // A peer that sends and never reads would pile up our answers.
+    if (result < 0 || nghttp2_session_get_outbound_queue_size(get()) > most_queued_frames) {
+      terminate(result == NGHTTP2_ERR_BAD_CLIENT_MAGIC ? NGHTTP2_PROTOCOL_ERROR : NGHTTP2_ENHANCE_YOUR_CALM);
+    }
+    if (used < bytes.size() && channel_->should_yield()) break;
   }
   send_soon();
-  return bytes.size();
+  return is_failing_ ? bytes.size() : used;
+}
+
+// nghttp2 works through all that it is given, and one read can hold thousands of requests. So it gets a frame
+// at a time, and of a header block, where one byte can stand for kilobytes, only a little.
+std::string_view Http2Session::next_piece(std::string_view bytes) {
+  if (frame_left_ == 0) {
+    if (bytes.size() < 4) return {};
+    const std::uint8_t* header = as_bytes(bytes);
+    frame_left_ =
+        frame_header_bytes + (std::size_t{header[0]} << 16 | std::size_t{header[1]} << 8 | header[2]);
+    is_in_data_ = header[3] == NGHTTP2_DATA;
+  }
+  bytes = bytes.substr(0, is_in_data_ ? frame_left_ : std::min(frame_left_, most_block_piece_bytes));
+  frame_left_ -= bytes.size();
+  return bytes;
 }
 
 void Http2Session::on_input_end() {

@@ -64,6 +64,7 @@ class Http2Stream : public Resident, public virtual Stream {
   void on_closed(std::uint32_t error);
   void on_response_sent();
   void deliver();
+  void discard(std::size_t bytes);
   void return_window(std::size_t bytes);
   ssize_t next_frame_size(std::size_t most, std::uint32_t& flags);
   void write_frame(Channel& channel, std::size_t size);
@@ -121,6 +122,7 @@ class Http2Session : public Resident, Channel::Observer {
   struct Callbacks;
 
   std::size_t on_input(std::string_view bytes) override;
+  std::string_view next_piece(std::string_view bytes);
   void on_input_end() override;
   void on_drained() override { send_soon(); }
   void send();
@@ -133,6 +135,9 @@ class Http2Session : public Resident, Channel::Observer {
   mutable Http2Stream* last_found_ = nullptr;  // nghttp2 names the same stream many times in a row
   Task send_task_;
   Timer block_timer_;  // a header block that never ends would hold up the whole connection
+  std::size_t frame_left_;
+  const bool is_sliced_ = runtime_.loop.is_shared();
+  bool is_in_data_ = false;
   bool is_failing_ = false;
   bool is_lost_ = false;
 };

@@ -12,6 +12,7 @@ namespace {
 constexpr std::size_t record_bytes = 16384;
 constexpr std::size_t eager_flush_bytes = std::size_t{96} << 10;
 constexpr std::size_t scarce_read_bytes = 4096;
+constexpr std::size_t shared_read_bytes = std::size_t{32} << 10;
 constexpr int reads_per_turn = 4;
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
@@ -46,6 +47,12 @@ Channel::Channel(Runtime& runtime, Descriptor socket)
       flush_task_(runtime.loop, [this] { on_flush_due(); }),
       buffered_(std::in_place, *runtime.buffered_bytes) {
   place_ = runtime.channels.insert(runtime.channels.end(), this);
+  charge_to_runtime();
+}
+
+void Channel::charge_to_runtime() {
+  watch_.charge_to(*runtime_->time_share);
+  pump_task_.charge_to(*runtime_->time_share);
 }
 
 Channel::~Channel() { runtime_->channels.erase(place_); }
@@ -53,6 +60,7 @@ Channel::~Channel() { runtime_->channels.erase(place_); }
 void Channel::move_to(Runtime& runtime) {
   runtime.channels.splice(runtime.channels.end(), runtime_->channels, place_);
   if (std::exchange(runtime_, &runtime) == &runtime) return;
+  charge_to_runtime();
   buffered_.emplace(*runtime.buffered_bytes);
   account();
 }
@@ -113,11 +121,15 @@ bool Channel::advance_handshake() {
 
 void Channel::pump() {
   if (observer_ == nullptr) return;
+  if (!is_severed_ && runtime_->loop.is_slice_over()) return pump_task_.run_later();
   if (advance_handshake()) read_and_offer();
   if (!socket_.output.empty()) flush_task_.run_last();  // TLS has things of its own to say
   account();
 
+  const bool has_more = std::exchange(has_yielded_, false) && has_unused_input();
+  unused_is_news_ = unused_is_news_ || has_more;
   if (observer_ == nullptr || (held_ && has_unused_input())) return;
+  if (has_more) return pump_task_.run_later();
   if (top_->state() == Layer::State::open) {
     top_->may_have_input() ? pump_task_.run_later() : watch_.want_read();
   } else if (!(unused_is_news_ && has_unused_input()) && !std::exchange(end_reported_, true)) {
@@ -127,7 +139,9 @@ void Channel::pump() {
 
 void Channel::read_and_offer() {
   if (has_unused_input() && (held_ || unused_is_news_)) return offer_unused();
-  const std::size_t size = runtime_->buffered_bytes->exhausted() ? scarce_read_bytes : Runtime::read_size;
+  const std::size_t size = runtime_->buffered_bytes->exhausted() ? scarce_read_bytes
+                           : runtime_->loop.is_shared()          ? shared_read_bytes
+                                                                 : Runtime::read_size;
   std::string_view bytes(runtime_->scratch.data(), top_->read({runtime_->scratch.data(), size}));
   if (bytes.empty()) return;
   if (held_ || has_unused_input()) {

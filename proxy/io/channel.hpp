@@ -46,6 +46,9 @@ class Channel {
   // While held, nothing is offered, and reading stops at the first bytes: until then a hang-up is still
   // noticed.
   void hold(bool held);
+  // For `on_input`, between two steps of its work. If true, it returns, and the rest is offered in a later
+  // turn.
+  bool should_yield() { return has_yielded_ = runtime_->loop.is_slice_over(); }
   bool has_unused_input() const { return !unused_.empty(); }
   // Whether the peer has sent or closed, even if the loop has not noticed yet.
   bool peer_has_stirred() const;
@@ -95,6 +98,7 @@ class Channel {
   };
 
   TlsLayer* top_tls() const { return outer_ ? outer_.get() : inner_.get(); }
+  void charge_to_runtime();
   void pump();
   bool advance_handshake();
   void read_and_offer();
@@ -121,6 +125,7 @@ class Channel {
   std::optional<Budget::Share> counted_;
   bool is_severed_ = false;
   bool held_ = false;
+  bool has_yielded_ = false;
   bool unused_is_news_ = false;
   bool end_reported_ = false;
   bool blocked_ = false;

@@ -8,6 +8,11 @@ namespace keyweir {
 namespace {
 
 constexpr Duration sorting_delay{1000};
+constexpr std::chrono::microseconds slice{100};
+// How far a box that was idle may be ahead of a busy one: enough for a handshake and a request.
+constexpr std::chrono::milliseconds head_start{5};
+// A socket that waits for its share's turn stays in the poller this long, since most do not wait longer.
+constexpr std::uint8_t most_unwanted_reports = 8;
 
 std::atomic<const Poller*> signalled_poller = nullptr;
 std::atomic<std::uint64_t> pending_signals = 0;
@@ -32,6 +37,7 @@ EventLoop::~EventLoop() {
     mailbox_->loop_ = nullptr;
     unread.swap(mailbox_->letters_);
   }
+  letters_.clear();
   bury_departed();
   while (!residents_.empty()) {
     residents_.back()->leave();
@@ -56,14 +62,49 @@ void EventLoop::turn() {
     static_cast<Watch*>(watch)->on_ready(ready);
   });
   const Deadline polled_at = SteadyClock::now();
+  begin_slice();
   for (std::size_t count = later_.size(); count > 0; --count) dispatch([this] { run_first(later_); });
+  if (!shares_.empty()) run_next_share();
   if (is_woken) read_mail_and_signals();
+  if (!letters_.empty()) run_letters();
   fire_timers(polled_at);
+  run_last_tasks();
+}
+
+void EventLoop::begin_slice() {
+  if (is_shared_) slice_ends_ = SteadyClock::now() + slice;
+}
+
+void EventLoop::run_last_tasks() {
   while (!last_.empty()) dispatch([this] { run_first(last_); });
 }
 
+void EventLoop::enlist(std::shared_ptr<TimeShare> share) {
+  share->is_waiting_ = true;
+  share->used_ = std::max(share->used_, least_used_ - head_start);
+  shares_.emplace(share->used_, std::move(share));
+}
+
+// One share's slice. It pays for sending what it has written too.
+void EventLoop::run_next_share() {
+  std::shared_ptr<TimeShare> share = std::move(shares_.extract(shares_.begin()).mapped());
+  least_used_ = std::max(least_used_, share->used_);
+  const Deadline began = SteadyClock::now();
+  slice_ends_ = began + slice;
+  running_ = share.get();
+  for (std::size_t count = share->ready_.size(); count > 0; --count) {
+    dispatch([&] { run_first(share->ready_); });
+    if (is_slice_over()) break;
+  }
+  running_ = nullptr;
+  run_last_tasks();
+  share->used_ += SteadyClock::now() - began;
+  share->is_waiting_ = false;
+  if (!share->ready_.empty()) enlist(std::move(share));
+}
+
 std::optional<Duration> EventLoop::time_to_wait() const {
-  if (!later_.empty() || !last_.empty()) return Duration::zero();
+  if (!later_.empty() || !last_.empty() || !shares_.empty() || !letters_.empty()) return Duration::zero();
   if (timers_.empty()) return std::nullopt;
   return std::max(Duration::zero(), std::chrono::ceil<Duration>(timers_.begin()->first - SteadyClock::now()));
 }
@@ -84,11 +125,20 @@ void EventLoop::read_mail_and_signals() {
     const std::lock_guard lock(mailbox_->mutex_);
     letters.swap(mailbox_->letters_);
   }
-  for (const auto& letter : letters) dispatch(letter);
+  std::move(letters.begin(), letters.end(), std::back_inserter(letters_));
   const std::uint64_t pending = on_signal_ ? pending_signals.exchange(0) : 0;
   for (const int signal : signals_) {
     if ((pending >> signal & 1) != 0) dispatch([&] { on_signal_(signal); });
   }
+}
+
+void EventLoop::run_letters() {
+  begin_slice();
+  do {
+    const std::function<void()> letter = std::move(letters_.front());
+    letters_.pop_front();
+    dispatch(letter);
+  } while (!letters_.empty() && !is_slice_over());
 }
 
 Resident& EventLoop::adopt(std::unique_ptr<Resident> resident) {
@@ -151,8 +201,10 @@ void Task::run_soon() {
 
 void Task::run_later() {
   if (slot_ != nullptr) return;
-  slot_ = &loop_.later_.emplace_back(this);
+  const bool takes_turns = loop_.is_shared_ && share_ != nullptr;
+  slot_ = &(takes_turns ? share_->ready_ : loop_.later_).emplace_back(this);
   soon_ = false;
+  if (takes_turns && !share_->is_waiting_) loop_.enlist(share_->shared_from_this());
 }
 
 void Task::run_last() {
@@ -205,6 +257,7 @@ void EventLoop::sort_timers() {
 }
 
 void EventLoop::fire_timers(Deadline due_by) {
+  begin_slice();
   while (!timers_.empty() && timers_.begin()->first <= due_by) {
     Timer& timer = *timers_.begin()->second;
     if (timer.due_ > timer.place_->first) {  // it was put off, so others may be due before it
@@ -214,6 +267,7 @@ void EventLoop::fire_timers(Deadline due_by) {
     timer.withdraw();
     timer.clear();
     dispatch(timer.work_);
+    if (is_slice_over()) return;
   }
 }
 
@@ -250,7 +304,13 @@ void Watch::want(Poller::Directions direction) {
 void Watch::on_ready(Poller::Directions ready) {
   if ((ready & wanted_ & Poller::reading) != 0) readable_.run_later();
   if ((ready & wanted_ & Poller::writing) != 0) writable_.run_later();
-  poll_for(polled_ & ~(ready & ~wanted_));
+  const Poller::Directions unwanted = ready & ~wanted_;
+  if (unwanted == 0) {
+    unwanted_reports_ = 0;
+  } else if (!loop_.is_shared_ || ++unwanted_reports_ >= most_unwanted_reports) {
+    unwanted_reports_ = 0;
+    poll_for(polled_ & ~unwanted);
+  }
   wanted_ &= ~ready;
 }
 

@@ -18,6 +18,17 @@
 namespace keyweir {
 
 class EventLoop;
+class Task;
+
+// One box's claim on a loop. Of those that have work, the one that has had the least time goes next.
+class TimeShare : public std::enable_shared_from_this<TimeShare> {
+  friend class EventLoop;
+  friend class Task;
+
+  std::deque<Task*> ready_;
+  SteadyClock::duration used_{};
+  bool is_waiting_ = false;  // for its turn, or having it
+};
 
 // An object that the loop owns until it leaves: a connection, an exchange.
 class Resident {
@@ -49,20 +60,23 @@ class Resident {
 // Work put off until the stack has unwound, which is how no call here re-enters its caller.
 class Task {
  public:
-  Task(EventLoop& loop, std::function<void()> work) : loop_(loop), work_(std::move(work)) {}
+  Task(EventLoop& loop, std::function<void()> work, TimeShare* share = nullptr)
+      : loop_(loop), work_(std::move(work)), share_(share) {}
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
   ~Task() { cancel(); }
 
   void run_soon();   // before the next event
   void run_last();   // when the sockets that are ready have had their turn, before the loop waits again
-  void run_later();  // in the next turn
+  void run_later();  // in the next turn, or in its share's
   void cancel();
+  void charge_to(TimeShare& share) { share_ = &share; }
 
  private:
   friend class EventLoop;
   EventLoop& loop_;
   std::function<void()> work_;
+  TimeShare* share_;
   Task** slot_ = nullptr;
   bool soon_ = false;
 };
@@ -110,6 +124,10 @@ class Watch {
   void want_read() { want(Poller::reading); }
   void want_write() { want(Poller::writing); }
   Descriptor release();
+  void charge_to(TimeShare& share) {
+    readable_.charge_to(share);
+    writable_.charge_to(share);
+  }
 
  private:
   friend class EventLoop;
@@ -123,6 +141,7 @@ class Watch {
   Task writable_;
   Poller::Directions wanted_ = 0;
   Poller::Directions polled_ = 0;  // given up only when it proves unwanted, which most requests never see
+  std::uint8_t unwanted_reports_ = 0;
 };
 
 // Hands work to a loop from any thread. It may outlive the loop, and then drops what it is given.
@@ -150,7 +169,13 @@ class EventLoop {
   // When the present event began.
   Deadline now() const { return now_; }
   // Whether other sockets wait for their turn.
-  bool is_busy() const { return !later_.empty(); }
+  bool is_busy() const { return !later_.empty() || (running_ != nullptr && !running_->ready_.empty()); }
+
+  // For a loop that serves several boxes: work is then done in short slices, and the shares take turns.
+  void share_time(bool is_shared) { is_shared_ = is_shared; }
+  bool is_shared() const { return is_shared_; }
+  // Whether work that can pause should do so now.
+  bool is_slice_over() const { return is_shared_ && SteadyClock::now() >= slice_ends_; }
   const std::shared_ptr<Mailbox>& mailbox() const { return mailbox_; }
   // For one loop in the process.
   void on_signals(const std::vector<int>& signals, std::function<void(int)> handler);
@@ -175,10 +200,15 @@ class EventLoop {
   void settle();
   void run_first(std::deque<Task*>& tasks);
   void turn();
+  void begin_slice();
+  void run_last_tasks();
+  void run_next_share();
+  void enlist(std::shared_ptr<TimeShare> share);
   std::optional<Duration> time_to_wait() const;
   void fire_timers(Deadline due_by);
   void sort_timers();
   void read_mail_and_signals();
+  void run_letters();
 
   Poller poller_;
   std::atomic<bool> is_stopped_ = false;
@@ -189,6 +219,12 @@ class EventLoop {
   std::deque<Task*> soon_;
   std::deque<Task*> later_;
   std::deque<Task*> last_;
+  std::deque<std::function<void()>> letters_;
+  std::multimap<SteadyClock::duration, std::shared_ptr<TimeShare>> shares_;  // that have work, by time used
+  TimeShare* running_ = nullptr;
+  SteadyClock::duration least_used_{};
+  Deadline slice_ends_ = Deadline::max();
+  bool is_shared_ = false;
   std::multimap<Deadline, Timer*> timers_;
   std::vector<Timer*> unsorted_timers_;  // none is due before `sorting_`
   Timer sorting_{*this, [this] { sort_timers(); }};

@@ -36,6 +36,7 @@ class Runtime {
   Limits limits;
   std::shared_ptr<Budget> buffered_bytes;
   std::shared_ptr<Budget> lookups = std::make_shared<Budget>(SIZE_MAX);
+  std::shared_ptr<TimeShare> time_share = std::make_shared<TimeShare>();
   bool draining = false;
   std::list<Channel*> channels;  // the oldest first
 

@@ -16,6 +16,9 @@ using SslContextPointer = std::unique_ptr<SSL_CTX, FreeSslContext>;
 // The settings that both sides share.
 SslContextPointer make_tls_context(const SSL_METHOD* method);
 
+// Key exchange is by these curves, or by the post-quantum hybrid where OpenSSL has it.
+void choose_groups(SSL_CTX& context, const std::string& curves);
+
 // ALPN lists.
 inline constexpr std::string_view both_http_versions = "\x02h2\x08http/1.1";
 inline constexpr std::string_view only_http1 = "\x08http/1.1";

@@ -6,6 +6,13 @@
 #include "base/crypto.hpp"
 
 namespace keyweir {
+namespace {
+
+// A record can be a byte long, and each costs about as much as a full one.
+constexpr int most_records_per_read = 64;
+constexpr int most_late_handshake_messages = 32;
+
+}  // namespace
 
 void FreeSsl::operator()(SSL* ssl) const { SSL_free(ssl); }
 
@@ -49,7 +56,10 @@ std::size_t TlsLayer::read_below(std::span<char> buffer) {
 }
 
 void TlsLayer::note_why_stopped() {
-  if (starved_ && SSL_want_read(ssl_.get())) {
+  if (handshake_messages_ > most_late_handshake_messages) {
+    ERR_clear_error();
+    end(State::tls_failed, "too many handshake messages");
+  } else if (starved_ && SSL_want_read(ssl_.get())) {
     if (below_.state() != State::open) end(below_.state(), below_.problem());
   } else if (ERR_peek_error() == 0 && (SSL_get_shutdown(ssl_.get()) & SSL_RECEIVED_SHUTDOWN) != 0) {
     end(State::ended);
@@ -64,8 +74,21 @@ bool TlsLayer::handshake() {
   ERR_clear_error();
   starved_ = false;
   established_ = SSL_do_handshake(ssl_.get()) == 1;
-  if (!established_) note_why_stopped();
+  established_ ? limit_late_handshakes() : note_why_stopped();
   return established_;
+}
+
+// OpenSSL works through any number of key updates or tickets within one read, unless the peer seems to have
+// closed.
+void TlsLayer::limit_late_handshakes() {
+  SSL_set_msg_callback_arg(ssl_.get(), this);
+  SSL_set_msg_callback(ssl_.get(), [](int is_ours, int /*version*/, int type, const void* /*bytes*/,
+                                      std::size_t /*size*/, SSL* ssl, void* self) {
+    if (is_ours == 0 && type == SSL3_RT_HANDSHAKE &&
+        ++static_cast<TlsLayer*>(self)->handshake_messages_ > most_late_handshake_messages) {
+      SSL_set_shutdown(ssl, SSL_RECEIVED_SHUTDOWN);
+    }
+  });
 }
 
 std::string_view TlsLayer::protocol() const {
@@ -83,7 +106,9 @@ bool TlsLayer::may_have_input() const {
 
 std::size_t TlsLayer::read(std::span<char> buffer) {
   std::size_t total = 0;
-  while (total < buffer.size() && may_have_input()) {
+  handshake_messages_ = 0;
+  for (int records = 0; records < most_records_per_read && total < buffer.size() && may_have_input();
+       ++records) {
     std::size_t count = 0;
     starved_ = false;
     if (SSL_read_ex(ssl_.get(), buffer.data() + total, buffer.size() - total, &count) != 1) {

@@ -69,10 +69,12 @@ class TlsLayer final : public Layer {
   static BIO_METHOD* bio_method();
   std::size_t read_below(std::span<char> buffer);
   void note_why_stopped();
+  void limit_late_handshakes();
 
   SslPointer ssl_;
   Layer& below_;
   ByteQueue early_;
+  int handshake_messages_ = 0;  // in the present read
   bool established_ = false;
   bool starved_ = false;  // OpenSSL has asked for bytes that are not there yet
 };

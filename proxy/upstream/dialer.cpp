@@ -107,6 +107,17 @@ class Dialing final : public Resident, public Dial, Channel::Observer {
   }
 
   void start_tls(const Host& host, std::string_view protocols, const ClientIdentity* identity) {
+    if (!network_->has_system_roots()) {
+      roots_ = network_->fetch_system_roots(wakeup_.callback());
+      if (!roots_) return done_(Refusal{RefusalCode::overloaded, "The system gives no more threads."});
+      after_wakeup_ = [this, &host, protocols, identity] {
+        const Result<void> loaded = roots_->outcome.value();
+        loaded ? start_tls(host, protocols, identity)
+               : fail(RefusalCode::upstream_tls, loaded.error().message);
+      };
+      return;
+    }
+    link_.channel->hold(false);
     auto tls = network_->make_tls(host, protocols, identity);
     tls ? link_.channel->start_tls(std::move(*tls)) : fail(RefusalCode::upstream_tls, tls.error().message);
   }
@@ -124,7 +135,10 @@ class Dialing final : public Resident, public Dial, Channel::Observer {
   }
 
   std::size_t on_input(std::string_view bytes) override {
-    if (stage_ != Stage::asking_parent) return 0;
+    if (stage_ != Stage::asking_parent) {
+      link_.channel->hold(true);  // or what comes while the roots are read would pile up
+      return 0;
+    }
     const Http1Reader::Step step = reply_->next(bytes);
     if (step.event == Http1Reader::Event::failed) {
       fail(RefusalCode::upstream_unreachable, "its answer is not HTTP");
@@ -205,6 +219,7 @@ class Dialing final : public Resident, public Dial, Channel::Observer {
   std::function<void()> after_wakeup_;
   std::shared_ptr<Lookups::Ticket> lookup_;
   std::shared_ptr<PasswordFetches::Ticket> password_fetch_;
+  std::shared_ptr<RootLoads::Ticket> roots_;
   std::shared_ptr<const Secret> password_;
   std::vector<Host> targets_;  // to ask the parent for, in turn
   std::optional<Connector> connector_;

@@ -62,6 +62,7 @@ Network::Network(NetworkSettings settings, const Limits& limits, Path state)
       state_(std::move(state)),
       tls_(make_tls_context(TLS_client_method())),
       password_(std::make_shared<Password>()) {
+  choose_groups(*tls_, "X25519:P-256:P-384:P-521");
   SSL_CTX_set_verify(tls_.get(), SSL_VERIFY_PEER, nullptr);
   X509_VERIFY_PARAM* checks = SSL_CTX_get0_param(tls_.get());
   X509_VERIFY_PARAM_set_flags(checks, X509_V_FLAG_PARTIAL_CHAIN);  // a trusted intermediate is an anchor too
@@ -124,10 +125,13 @@ void Network::forget_parent_password() const {
   password_->value = nullptr;
 }
 
-// Reading them takes longer than all the rest of start-up, so it waits for the first need. A system may have
-// none, but a shortage of descriptors must not pass for that.
+std::shared_ptr<RootLoads::Ticket> Network::fetch_system_roots(std::function<void()> on_ready) const {
+  return root_loads_->start(
+      "", 1, [self = shared_from_this()] { return self->load_system_roots(); }, std::move(on_ready));
+}
+
+// A system may have none, but a shortage of descriptors must not pass for that.
 Result<void> Network::load_system_roots() const {
-  const std::lock_guard lock(system_roots_mutex_);
   if (has_system_roots_) return {};
   const std::string file =
       environment_variable(X509_get_default_cert_file_env()).value_or(X509_get_default_cert_file());
@@ -146,7 +150,6 @@ Result<void> Network::load_system_roots() const {
 
 Result<SslPointer> Network::make_tls(const Host& host, std::string_view protocols,
                                      const ClientIdentity* identity) const {
-  if (const auto loaded = load_system_roots(); !loaded) return loaded.error();
   SslPointer ssl(SSL_new(tls_.get()));
   if (!ssl) return Error{take_openssl_error()};
   SSL_set_connect_state(ssl.get());

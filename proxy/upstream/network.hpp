@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -15,13 +16,14 @@ namespace keyweir {
 
 using Addresses = std::vector<IpAddress>;
 using Lookups = SharedJobs<Result<Addresses>>;
+using RootLoads = SharedJobs<Result<void>>;
 using PasswordFetches = SharedJobs<Result<std::shared_ptr<const Secret>>>;
 
 // Asks the system's resolver, and blocks.
 Result<Addresses> resolve_name(const std::string& name);
 
 // The config's `network:`, ready to dial with. Safe to share between threads.
-class Network {
+class Network : public std::enable_shared_from_this<Network> {
  public:
   // Throws UserError.
   Network(NetworkSettings settings, const Limits& limits, Path state);
@@ -39,7 +41,12 @@ class Network {
   std::shared_ptr<const Secret> cached_parent_password() const;
   void forget_parent_password() const;
 
-  // A client's TLS state that accepts only a trusted certificate for `host`.
+  // Reading the system's roots takes longer than all the rest of start-up, so it waits for the first need.
+  bool has_system_roots() const { return has_system_roots_; }
+  // Null if the system gives no thread.
+  std::shared_ptr<RootLoads::Ticket> fetch_system_roots(std::function<void()> on_ready) const;
+
+  // A client's TLS state that accepts only a trusted certificate for `host`. It needs the system's roots.
   Result<SslPointer> make_tls(const Host& host, std::string_view protocols,
                               const ClientIdentity* identity) const;
 
@@ -52,8 +59,8 @@ class Network {
   Limits limits_;
   Path state_;
   SslContextPointer tls_;
-  mutable std::mutex system_roots_mutex_;
-  mutable bool has_system_roots_ = false;
+  std::shared_ptr<RootLoads> root_loads_ = std::make_shared<RootLoads>();
+  mutable std::atomic<bool> has_system_roots_ = false;
   std::shared_ptr<Password> password_;
 };
 
