@@ -16,15 +16,16 @@ struct RefusalReply {
   std::string body{};
 };
 
-std::string refusal_json(const Refusal& refusal) {
+std::string refusal_json(const Refusal& refusal, const Json::Entries& more = {}) {
   const auto text_or_null = [](const std::string& text) {
     return text.empty() ? Json() : Json::of_text(text);
   };
-  const Json body = Json::of_entries({{"code", Json::of_text(name_of(refusal.code))},
-                                      {"message", Json::of_text(refusal.message)},
-                                      {"rule", text_or_null(refusal.rule)},
-                                      {"hint", text_or_null(refusal.hint)}});
-  return std::string(body.serialize().reveal());
+  Json::Entries members{{"code", Json::of_text(name_of(refusal.code))},
+                        {"message", Json::of_text(refusal.message)},
+                        {"rule", text_or_null(refusal.rule)},
+                        {"hint", text_or_null(refusal.hint)}};
+  members.insert(members.end(), more.begin(), more.end());
+  return std::string(Json::of_entries(members).serialize().reveal());
 }
 
 // For clients that show one line of text.
@@ -118,6 +119,77 @@ RefusalReply json_rpc_reply(const Refusal& refusal, const Content& calls) {
   return reply_with(refusal, status, "application/json", calls.is_batch ? "[" + body + "]\n" : body + '\n');
 }
 
+// Kubernetes' clients show the message of a Status, and "unknown" for any other JSON. While they discover the
+// API, they show only plain text.
+RefusalReply kubernetes_reply(const RequestHead& request, const Refusal& refusal) {
+  const std::string_view path = std::string_view(request.target).substr(0, request.target.find('?'));
+  if (path == "/api" || path == "/apis" || path == "/version" || path.starts_with("/openapi/"))
+    return reply_with(refusal, refusal.status, "text/plain", printable(refusal_line(refusal)) + '\n');
+  const Json status = Json::of_entries({{"kind", Json::of_text("Status")},
+                                        {"apiVersion", Json::of_text("v1")},
+                                        {"status", Json::of_text("Failure")},
+                                        {"message", Json::of_text(refusal_line(refusal))},
+                                        {"reason", Json::of_text(refusal.status == 403 ? "Forbidden" : "")},
+                                        {"code", Json::of_integer(refusal.status)}});
+  return reply_with(refusal, refusal.status, "application/json",
+                    std::string(status.serialize().reveal()) + '\n');
+}
+
+// `scope` is that of the request's signature. AWS's SDKs read an error only in their service's own format.
+RefusalReply aws_reply(const RequestHead& request, const Refusal& refusal, std::string_view scope) {
+  const auto is_for = [&](std::initializer_list<std::string_view> services) {
+    return std::any_of(services.begin(), services.end(), [&](std::string_view service) {
+      return contains(scope, fmt::format("/{}/aws4_request", service));
+    });
+  };
+  const bool is_rest_xml = is_for({"s3", "s3express", "s3-outposts", "s3-object-lambda"});
+  const bool is_query =
+      istarts_with(request.fields.find("Content-Type").value_or(""), "application/x-www-form-urlencoded");
+  if (!is_rest_xml && !is_query && !is_for({"route53", "cloudfront"})) {
+    RefusalReply reply =
+        reply_with(refusal, refusal.status, "application/json",
+                   refusal_json(refusal, {{"__type", Json::of_text(name_of(refusal.code))}}) + '\n');
+    reply.head.fields.add("X-Amzn-ErrorType", name_of(refusal.code));
+    return reply;
+  }
+  std::string message;
+  for (const char c : printable(refusal_line(refusal)))
+    message += contains("<>&", {&c, 1}) ? fmt::format("&#{};", int{c}) : std::string(1, c);
+  std::string error =
+      fmt::format("<Error><Code>{}</Code><Message>{}</Message></Error>", name_of(refusal.code), message);
+  if (is_for({"ec2"})) {
+    error = "<Response><Errors>" + error + "</Errors></Response>";
+  } else if (!is_rest_xml) {
+    error = "<ErrorResponse>" + error + "</ErrorResponse>";
+  }
+  return reply_with(refusal, refusal.status, "application/xml", error + '\n');
+}
+
+// The usual JSON, but for clients that would show none of it.
+RefusalReply reply_for_client(const RequestHead& request, const Refusal& refusal) {
+  const std::string_view agent = request.fields.find("User-Agent").value_or("");
+  const std::string_view authorization = request.fields.find("Authorization").value_or("");
+  if (contains(agent, " kubernetes/") || agent.starts_with("Helm/"))
+    return kubernetes_reply(request, refusal);
+  const bool is_aws_sdk =
+      request.fields.find("Amz-Sdk-Invocation-Id") || contains(agent, "Botocore/") || contains(agent, "aws-");
+  if (is_aws_sdk && authorization.starts_with("AWS4-")) return aws_reply(request, refusal, authorization);
+
+  Json error;
+  if (agent.starts_with("npm/") || contains(agent, "hf_hub/")) {
+    error = Json::of_text(refusal_line(refusal));
+  } else if (request.fields.find("X-Stainless-Lang") || request.fields.find("X-Goog-Api-Client") ||
+             agent.starts_with("Stripe/")) {
+    // OpenAI's and Anthropic's SDKs send the first.
+    error = Json::of_entries(
+        {{"type", Json::of_text(name_of(refusal.code))}, {"message", Json::of_text(refusal_line(refusal))}});
+  } else {
+    return plain_reply(refusal);
+  }
+  return reply_with(refusal, refusal.status, "application/json",
+                    refusal_json(refusal, {{"error", error}}) + '\n');
+}
+
 RefusalReply reply_to(const RequestHead& request, const Refusal& refusal, const Contents* contents) {
   if (refusal.status == 407) return plain_reply(refusal);
   if (contents != nullptr) {
@@ -137,7 +209,7 @@ RefusalReply reply_to(const RequestHead& request, const Refusal& refusal, const 
   if (contains(request.target, "/info/refs?") && is_from_git(request)) {
     return reply_with(refusal, refusal.status, "text/plain", printable(refusal_line(refusal)) + '\n');
   }
-  return plain_reply(refusal);
+  return reply_for_client(request, refusal);
 }
 
 }  // namespace

@@ -83,8 +83,12 @@ class Http1Client final : public Resident, public ClientConnection, Stream, Chan
       used += step.used;
       if (step.event == Event::need_more) return used;
       // Bytes after a response would be taken for the answer to someone else's request.
-      if (step.event == Event::end && used < bytes.size()) turn_.reuse_for = {};
+      if (step.event == Event::end && (used < bytes.size() || turn_.reader->is_untidy()))
+        turn_.reuse_for = {};
       handle(step);
+      const bool has_more_chunks = !has_left() && turn_.observer != nullptr && step.event == Event::data &&
+                                   !turn_.reader->is_done() && used < bytes.size();
+      if (has_more_chunks && channel_->should_yield()) return used;
     }
     if (has_left() || used == bytes.size() || (turn_.observer != nullptr && !turn_.has_response)) return used;
     fail({RefusalCode::upstream_protocol, "The origin sent more than its response."}, Retry::never);

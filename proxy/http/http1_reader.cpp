@@ -20,6 +20,13 @@ std::string_view without_blanks(std::string_view text) {
   return text;
 }
 
+// Whether a field says where the body ends or how its bytes are to be read.
+bool settles_body(std::string_view name) {
+  constexpr std::string_view coding = "encoding";
+  return iequals(name, "Content-Length") || iequals(name, "Sec-WebSocket-Extensions") ||
+         iequals(name.substr(name.size() - std::min(name.size(), coding.size())), coding);
+}
+
 // A length may be repeated, on one line or on several, if it is the same each time.
 bool merge_lengths(std::string_view list, std::optional<std::uint64_t>& length) {
   for (;;) {
@@ -85,14 +92,15 @@ Http1Reader::Step Http1Reader::read_head(std::string_view input) {
       fields_start_ = line_start_;
       if (line->empty() && is_request && line_start_ <= most_leading_blank_bytes) continue;
       if (!(is_request ? take_request_line(*line) : take_status_line(*line))) return {Event::failed};
+      has_bare_status_line_ = has_bare_line_end_;
       part_ = Part::head_fields;
     } else if (line->empty()) {
       const std::size_t size = std::exchange(line_start_, 0);
       scanned_ = 0;
       Fields& fields = is_request ? request.fields : response.fields;
-      const bool is_sound = take_fields(input.substr(0, size - crlf.size()).substr(fields_start_), fields) &&
-                            settle_body(fields, is_request ? request.body : response.body) &&
-                            settle_persistence(fields);
+      const bool is_sound =
+          take_fields(input.substr(0, line->data() - input.data()).substr(fields_start_), fields) &&
+          settle_body(fields, is_request ? request.body : response.body) && settle_persistence(fields);
       return is_sound ? Step{Event::head, size} : Step{Event::failed};
     }
   }
@@ -104,13 +112,17 @@ Http1Reader::Step Http1Reader::read_head(std::string_view input) {
 
 // Extensions are dropped, so their form matters only as far as it could hide a line's end.
 Http1Reader::Step Http1Reader::read_chunk_line(std::string_view input) {
-  const auto line = next_line(input);
+  auto line = next_line(input);
   if (!line) return wait_for_line(input);
+  if (message_ != Message::request && *line != without_blanks(*line)) {
+    is_untidy_ = true;
+    line = without_blanks(*line);
+  }
   const auto [digits_end, error] =
       std::from_chars(line->data(), line->data() + line->size(), bytes_left_, 16);
   const std::string_view rest = line->substr(digits_end - line->data());
   if (error != std::errc() || !is_field_value(rest) ||
-      !(rest.empty() || without_blanks(rest).starts_with(';'))) {
+      !(rest.empty() || (without_blanks(rest).starts_with(';') && !has_bare_line_end_))) {
     fail("a chunk's size is malformed");
     return {Event::failed};
   }
@@ -120,6 +132,11 @@ Http1Reader::Step Http1Reader::read_chunk_line(std::string_view input) {
 }
 
 Http1Reader::Step Http1Reader::read_chunk_end(std::string_view input) {
+  // After a size line that ended in CRLF, a bare LF could be the end of a chunk that is a byte short.
+  if (has_bare_line_end_ && input.starts_with('\n')) {
+    part_ = Part::chunk_line;
+    return {Event::need_more, 1};
+  }
   if (!crlf.starts_with(input.substr(0, crlf.size()))) {
     fail("a chunk is longer than it said");
     return {Event::failed};
@@ -132,7 +149,7 @@ Http1Reader::Step Http1Reader::read_chunk_end(std::string_view input) {
 Http1Reader::Step Http1Reader::read_trailers(std::string_view input) {
   while (const auto line = next_line(input)) {
     if (!line->empty()) continue;
-    if (!take_fields(input.substr(0, line_start_ - crlf.size()), trailers)) return {Event::failed};
+    if (!take_fields(input.substr(0, line->data() - input.data()), trailers)) return {Event::failed};
     if (trailers.find("Content-Length") || trailers.find("Transfer-Encoding")) {
       fail("a trailer gives a length");
       return {Event::failed};
@@ -156,7 +173,10 @@ std::optional<std::string_view> Http1Reader::next_line(std::string_view input) {
   scanned_ = end == std::string_view::npos ? allowed.size() : end + 1;
   if (end == std::string_view::npos) return std::nullopt;
   const std::size_t start = std::exchange(line_start_, scanned_);
-  if (end > start && input[end - 1] == '\r') return input.substr(start, end - 1 - start);
+  has_bare_line_end_ = end == start || input[end - 1] != '\r';
+  if (!has_bare_line_end_) return input.substr(start, end - 1 - start);
+  is_untidy_ = true;
+  if (message_ != Message::request) return input.substr(start, end - start);
   fail("a line ends without a carriage return");
   return std::nullopt;
 }
@@ -194,7 +214,7 @@ bool Http1Reader::take_status_line(std::string_view line) {
   line.remove_prefix(std::min(version.size() + 1, line.size()));
   const std::string_view digits = line.substr(0, line.find(' '));
   const std::uint64_t status = digits.size() == 3 ? parse_number(digits).value_or(0) : 0;
-  if (status < 100 || status > 599) return fail("its status is unknown");
+  if (status < 100) return fail("its status is unknown");
   line.remove_prefix(std::min(digits.size() + 1, line.size()));
   if (!is_field_value(line)) return fail("its reason holds a control byte");
   response.status = static_cast<unsigned>(status);
@@ -207,22 +227,62 @@ bool Http1Reader::take_version(std::string_view text) {
   return is_http10 || text == "HTTP/1.1" || fail("it is neither HTTP/1.1 nor HTTP/1.0");
 }
 
-// Each line ends in CRLF. One that starts with white space, and so continues the last, has no name.
+// Each tidy line ends in CRLF. One that starts with white space, and so continues the last, has no name.
 bool Http1Reader::take_fields(std::string_view lines, Fields& fields) {
-  while (!lines.empty()) {
+  if (is_untidy_) return take_untidy_fields(lines, fields);
+  for (const std::string_view all = lines; !lines.empty();) {
     const std::string_view line = lines.substr(0, lines.find('\n') - 1);
     lines.remove_prefix(line.size() + crlf.size());
     const std::string_view name = line.substr(0, line.find(':'));
-    if (name.size() == line.size() || !is_token(name)) return fail("a field's name is malformed");
-    const std::string_view value = without_blanks(line.substr(name.size() + 1));
-    if (!is_field_value(value)) return fail("a field's value holds a control byte");
-    if (fields.size() == most_fields_) {
-      return part_ == Part::trailer_fields
-                 ? fail("it has too many trailers")
-                 : fail(fmt::format("it has more than {} fields", most_fields_), RefusalCode::too_large);
+    if (name.size() == line.size() || !is_token(name)) {
+      if (message_ == Message::request) return fail("a field's name is malformed");
+      is_untidy_ = true;
+      fields = {};
+      return take_untidy_fields(all, fields);
     }
-    fields.add(name, value);
+    if (!add_field(name, line.substr(name.size() + 1), fields)) return false;
   }
+  return true;
+}
+
+// Folded lines are joined, and a space before a colon is dropped.
+bool Http1Reader::take_untidy_fields(std::string_view lines, Fields& fields) {
+  constexpr std::string_view unsure = "a field that frames or encodes its body is malformed";
+  std::string_view name;
+  std::string value;
+  while (!lines.empty()) {
+    std::string_view line = lines.substr(0, lines.find('\n'));
+    lines.remove_prefix(line.size() + 1);
+    const bool is_bare = !line.ends_with('\r');
+    line.remove_suffix(is_bare ? 0 : 1);
+    const std::string_view written = line.substr(0, line.find(':'));
+    const std::string_view own_name = without_blanks(written);
+    if (settles_body(own_name) && written != line &&
+        (own_name != written || (is_bare && !has_bare_status_line_)))
+      return fail(unsure);
+    if (!line.empty() && is_blank(line.front()) && !name.empty()) {
+      if (settles_body(name)) return fail(unsure);
+      value.append(" ").append(without_blanks(line));
+      continue;
+    }
+    if (written == line || !is_token(own_name) || is_blank(line.front()))
+      return fail("a field's name is malformed");
+    if (!name.empty() && !add_field(name, value, fields)) return false;
+    name = own_name;
+    value = without_blanks(line.substr(written.size() + 1));
+  }
+  return name.empty() || add_field(name, value, fields);
+}
+
+bool Http1Reader::add_field(std::string_view name, std::string_view value, Fields& fields) {
+  value = without_blanks(value);
+  if (!is_field_value(value)) return fail("a field's value holds a control byte");
+  if (fields.size() == most_fields_) {
+    return part_ == Part::trailer_fields
+               ? fail("it has too many trailers")
+               : fail(fmt::format("it has more than {} fields", most_fields_), RefusalCode::too_large);
+  }
+  fields.add(name, value);
   return true;
 }
 

@@ -10,7 +10,8 @@
 
 namespace keyweir {
 
-// Reads one HTTP/1 message, and refuses all that RFC 9112 lets a recipient tolerate but origins disagree on.
+// Reads one HTTP/1 message, and refuses in a request all that RFC 9112 lets a recipient tolerate but origins
+// disagree on. A response is tidied as browsers do, except where that would settle its framing or coding.
 // The outcome never depends on how the bytes were split.
 class Http1Reader {
   enum class Message : std::uint8_t { request, response, response_without_body };
@@ -30,6 +31,8 @@ class Http1Reader {
 
   // Input that was not used must be given again, with whatever follows it. The end needs no input.
   Step next(std::string_view input);
+  // If so, another hop may have found its end elsewhere, and its connection is not to be used again.
+  bool is_untidy() const { return is_untidy_; }
   bool is_done() const { return part_ == Part::none; }
   bool ends_at_close() const { return part_ == Part::bytes_until_close; }
 
@@ -70,6 +73,8 @@ class Http1Reader {
   bool take_status_line(std::string_view line);
   bool take_version(std::string_view text);
   bool take_fields(std::string_view lines, Fields& fields);
+  bool take_untidy_fields(std::string_view lines, Fields& fields);
+  bool add_field(std::string_view name, std::string_view value, Fields& fields);
   bool settle_body(const Fields& fields, BodyLength& body);
   bool settle_persistence(const Fields& fields);
   bool fail(std::string_view problem, RefusalCode code = RefusalCode::bad_request);
@@ -82,6 +87,9 @@ class Http1Reader {
   std::size_t fields_start_ = 0;
   std::size_t line_start_ = 0;
   std::size_t scanned_ = 0;
+  bool has_bare_line_end_ = false;  // on the last line
+  bool has_bare_status_line_ = false;
+  bool is_untidy_ = false;
   std::uint64_t bytes_left_ = 0;  // of the body, or of a chunk
 };
 

@@ -40,7 +40,7 @@ class ResponseStream final : public Http2Stream {
     }
     ResponseHead head;
     head.status = static_cast<unsigned>(parse_number(block.pseudo.find(":status").value_or("")).value_or(0));
-    if (head.status < 100 || head.status > 599) return reset(NGHTTP2_PROTOCOL_ERROR);
+    if (head.status < 100 || head.status > 999) return reset(NGHTTP2_PROTOCOL_ERROR);
     head.fields = std::move(block.fields);
     if (!head.is_interim()) {
       note_complete_head();
@@ -87,6 +87,8 @@ class Http2Client final : public Http2Session, public ClientConnection {
     return stream_count() < most_streams() && nghttp2_session_check_request_allowed(get()) != 0 &&
            !(careful && has_served_ && stream_count() == 0 && channel().peer_has_stirred());
   }
+
+  bool may_decline() const override { return true; }
 
   StreamHandle<Stream> open(const RequestHead& head, ResponseObserver& observer) override {
     auto& stream = runtime_.loop.spawn<ResponseStream>(*this, observer, has_served_);

@@ -4,6 +4,7 @@ namespace keyweir {
 namespace {
 
 constexpr std::size_t congested_bytes = std::size_t{64} << 10;
+constexpr Duration patience_with_upload{1000};
 constexpr std::int32_t largest_window = 2 << 20;
 
 }  // namespace
@@ -27,6 +28,7 @@ void Http2Stream::on_block_end(bool ends_stream) {
 }
 
 void Http2Stream::on_data(std::string_view bytes) {
+  if (is_released_ && !is_closing_) return discard(bytes.size());
   if (observer_ == nullptr || problem_) return;
   if (!is_paused_ && input_.empty()) {
     return_window(bytes.size());
@@ -65,6 +67,7 @@ void Http2Stream::deliver() {
     observer_->on_data(piece);
     input_.consume(piece.size());
   }
+  if (is_released_) input_.clear();
   buffered_.set(input_.size() + output_.size());
   if (observer_ != nullptr && !is_paused_ && input_ended_ && !std::exchange(end_delivered_, true)) {
     observer_->on_end(input_trailers_);
@@ -145,10 +148,19 @@ void Http2Stream::reset(std::uint32_t error) {
   session_->send_soon();
 }
 
-// This is how HTTP/2 tells a client that the rest of its request is not needed.
+// A reset is how HTTP/2 tells a client that the rest of its request is not needed. But curl before 8 forgets
+// the response if one comes while it is sending, so a client first has a while to finish or to stop.
 void Http2Stream::on_response_sent() {
   response_sent_ = true;
-  if (is_released_ && !input_ended_) reset(NGHTTP2_NO_ERROR);
+  if (!is_released_ || input_ended_) return;
+  unread_timer_.emplace(runtime_.loop, [this] { reset(NGHTTP2_NO_ERROR); });
+  unread_timer_->set(patience_with_upload);
+}
+
+void Http2Stream::discard(std::size_t bytes) {
+  if (session_ == nullptr) return;
+  nghttp2_session_consume_stream(session_->get(), id_, bytes);
+  session_->send_soon();
 }
 
 void Http2Stream::release() {
@@ -158,6 +170,10 @@ void Http2Stream::release() {
   const bool is_server = nghttp2_session_check_server_session(session_->get()) != 0;
   if (!output_ended_ || (!is_server && !input_ended_)) {
     return reset(is_server ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_CANCEL);
+  }
+  if (!input_.empty()) {
+    discard(input_.size());
+    deliver_task_.run_soon();
   }
   if (response_sent_) return on_response_sent();
   // All is queued, but a peer that gives no window must not keep it for ever.

@@ -102,6 +102,8 @@ class ClientConnection {
 
   // With `careful`, it spends a system call to see that the origin has not just closed the connection.
   virtual bool has_room(bool careful) const = 0;
+  // Whether its origin can say that it did not act on a request, which may then be sent again.
+  virtual bool may_decline() const { return false; }
   virtual StreamHandle<Stream> open(const RequestHead& head, ResponseObserver& observer) = 0;
   // It closes when its requests are done, and its owner hears no more.
   virtual void disown() = 0;

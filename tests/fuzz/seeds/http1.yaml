@@ -9,6 +9,8 @@ passed_on:
   - "HTTP/1.1 200\r\nTransfer-Encoding: chunked\r\nTrailer: X-Sum\r\n\r\n2\r\nhi\r\n0\r\nX-Sum: 1\r\n\r\n"
   - "HTTP/1.0 404 Not Found\r\n\r\nuntil the end"
   - "HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n"
+  - "HTTP/1.1 999 No\r\nA : b\r\n c\r\nTransfer-Encoding: chunked\r\n\r\n2 \r\nhi\r\n0\r\n\r\n"
+  - "HTTP/1.1 200 OK\nContent-Length: 2\n\nhi"
 interim: ["HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n"]
 not_admitted:
   - "GET / HTTP/1.1\r\nHost: other.test\r\n\r\n"

@@ -189,7 +189,9 @@ std::string_view check_http1(const std::string& wire) {
   }
   require(is_printable_text(message.reader->failure.message), "a refusal is plain text");
   if (!message.is_whole()) return message.last == Http1Reader::Event::failed ? "refused" : "unfinished";
-  PlainFraming(wire).compare_with(message);
+  // What is passed on of an untidy response is held to RFC 9112 below.
+  require(is_response || !message.reader->is_untidy(), "only a response is tidied");
+  if (!message.reader->is_untidy()) PlainFraming(wire).compare_with(message);
 
   clean_trailers(message.reader->trailers);
   if (is_response) {

@@ -120,13 +120,9 @@ TEST_CASE("framing that recipients disagree on is refused in a request and in a 
            "Content-Length: 5\r\n" + chunked + "0\r\n\r\n",
            "Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
            "Transfer-Encoding: chunked\r\n" + chunked + "0\r\n\r\n",
-           "A: b\r\n\tc\r\n\r\n",
            "A: b\rC: d\r\n\r\n",
-           "A: b\n\r\n",
            chunked + "0x1\r\na\r\n0\r\n\r\n",
            chunked + "-1\r\n",
-           chunked + " 1\r\na\r\n0\r\n\r\n",
-           chunked + "1 \r\na\r\n0\r\n\r\n",
            chunked + "10000000000000000\r\n",
            chunked + "1;a\nb\r\na\r\n0\r\n\r\n",
            chunked + "1\r\nab\r\n0\r\n\r\n",
@@ -136,6 +132,22 @@ TEST_CASE("framing that recipients disagree on is refused in a request and in a 
     std::mt19937 random(4);
     CHECK(reading_of("POST / HTTP/1.1\r\n" + rest, 7, random) == "bad_request 400");
     CHECK(response_of("HTTP/1.1 200 OK\r\n" + rest) == "upstream_protocol 502");
+  }
+}
+
+TEST_CASE("what is only untidy is refused in a request, and tidied in a response") {
+  const std::string chunked = "Transfer-Encoding: chunked\r\n\r\n";
+  for (const auto& [untidy, tidy] : std::vector<std::pair<std::string, std::string>>{
+           {"A: b\r\n\tc\r\n\r\n", "A: b c\r\n\r\n"},
+           {"A : b\r\n\r\n", "A: b\r\n\r\n"},
+           {"A: b\n\r\n", "A: b\r\n\r\n"},
+           {chunked + " 1\r\na\r\n0\r\n\r\n", chunked + "1\r\na\r\n0\r\n\r\n"},
+           {chunked + "1 \r\na\r\n0\r\n\r\n", chunked + "1\r\na\r\n0\r\n\r\n"},
+       }) {
+    CAPTURE(untidy);
+    std::mt19937 random(5);
+    CHECK(reading_of("POST / HTTP/1.1\r\n" + untidy, 7, random) == "bad_request 400");
+    CHECK(response_of("HTTP/1.1 200 OK\r\n" + untidy) == response_of("HTTP/1.1 200 OK\r\n" + tidy));
   }
 }
 
@@ -149,6 +161,6 @@ TEST_CASE("a response ends where its status, its request and its fields say") {
           status + " x Content-Length=1;|||ab");
   }
   for (const std::string line :
-       {"HTTP/1.1 20 OK", "HTTP/1.1 600 OK", "HTTP/1.1  200", "HTTP/2 200", "ICY 200"})
+       {"HTTP/1.1 20 OK", "HTTP/1.1 099 OK", "HTTP/1.1  200", "HTTP/2 200", "ICY 200"})
     CHECK(response_of(line + "\r\n\r\n") == "upstream_protocol 502");
 }
