@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
+#include <map>
 #include <mutex>
 
 #include "audit/line_writer.hpp"
+#include "audit/retention.hpp"
 #include "base/crypto.hpp"
 #include "base/log.hpp"
 
@@ -15,14 +17,14 @@ namespace keyweir {
 namespace {
 
 constexpr Duration write_interval{100};
+constexpr Duration sum_interval{800};
 constexpr Duration closing_timeout{2000};
 
 // Of bytes that wait to be written.
 constexpr std::size_t wake_bytes = std::size_t{256} << 10;
-constexpr std::size_t unhealthy_bytes = std::size_t{8} << 20;
-// Refusals go on while the log is unwritable. They must leave room for requests that were let through.
-constexpr std::size_t most_bytes_for_refusals = std::size_t{16} << 20;
-constexpr std::size_t most_bytes = std::size_t{32} << 20;
+constexpr std::size_t assured_backlog_bytes = std::size_t{64} << 10;
+constexpr std::size_t most_backlog_bytes = std::size_t{8} << 20;
+constexpr std::size_t most_bytes_of_all = std::size_t{64} << 20;
 
 }  // namespace
 
@@ -30,28 +32,82 @@ struct AuditLog::State {
   State(const Path& name, AuditRotation by_size)
       : file(name), rotation(by_size), due_at(by_size.bytes), output(or_throw(LineWriter::open(name))) {}
 
+  using Backlog = AuditQuota::Backlog;
+
   void run() {
     std::unique_lock lock(mutex);
     for (bool last = false; !last;) {
       changed.wait_for(lock, write_interval,
                        [&] { return closing || reopening || (!failing && queued.size() >= wake_bytes); });
       last = closing;
-      if (batch.empty()) batch.swap(queued);
-      batch += queued;
-      queued.clear();
+      take_queued();
       const bool must_reopen = std::exchange(reopening, false);
       lock.unlock();
-      // A log that was deleted to make room keeps that room for as long as it is open.
-      if (must_reopen || is_displaced || (failing && file != "-" && output.is_deleted())) open_again();
+      // Nobody can read a log that was deleted, and it keeps its room for as long as it is open.
+      const bool has_work = failing || !batch.empty();
+      if (must_reopen || is_displaced || (has_work && file != "-" && output.is_deleted())) open_again();
       if (!batch.empty() && !is_displaced) rotate_if_full();
-      if (failing || !batch.empty()) write_batch();
+      if (has_work) write_batch();
       lock.lock();
     }
-    if (const auto lost = dropped + std::count(batch.begin(), batch.end(), '\n')) {
+    if (const auto lost = std::count(batch.begin(), batch.end(), '\n')) {
       log_line(fmt::format("records that never reached the audit log {}: {}", file.string(), lost));
     }
     closed = true;
     changed.notify_all();
+  }
+
+  bool has_room(const Backlog& backlog) const {
+    const std::size_t own = backlog.waiting_bytes.load(std::memory_order_relaxed);
+    return own < assured_backlog_bytes || (own < most_backlog_bytes && waiting_bytes < most_bytes_of_all);
+  }
+
+  // This and the next two are called with the mutex held.
+  void enqueue(std::string_view line, const std::shared_ptr<AuditQuota>& quota, bool is_allowed) {
+    const std::size_t before = queued.size();
+    queued += line;
+    waiting_bytes += line.size();
+    if (before < wake_bytes && queued.size() >= wake_bytes) changed.notify_all();
+    if (!quota) return;
+    Backlog& backlog = is_allowed ? quota->allowed_ : quota->refused_;
+    if (backlog.queued_bytes == 0) queued_backlogs.emplace_back(quota, &backlog);
+    backlog.queued_bytes += line.size();
+    backlog.waiting_bytes.fetch_add(line.size(), std::memory_order_relaxed);
+  }
+
+  void enqueue_sums() {
+    std::erase_if(summing, [this](const std::shared_ptr<AuditQuota>& quota) {
+      if (!closing && !has_room(quota->refused_)) return false;
+      std::string lines;
+      quota->sums_.take([&](AuditRecord& record) {
+        record.sequence = ++sequence;
+        append_json_line(lines, record, id_prefix);
+      });
+      enqueue(lines, quota, false);
+      return true;
+    });
+  }
+
+  void take_queued() {
+    if (const Deadline now = SteadyClock::now(); closing || now >= sums_due) {
+      sums_due = now + sum_interval;
+      enqueue_sums();
+    }
+    if (batch.empty()) batch.swap(queued);
+    batch += queued;
+    queued.clear();
+    for (const auto& backlog : queued_backlogs)
+      batch_shares[backlog] += std::exchange(backlog->queued_bytes, 0);
+    queued_backlogs.clear();
+  }
+
+  void write_meanwhile() {
+    ++progress;
+    {
+      const std::lock_guard lock(mutex);
+      take_queued();
+    }
+    if (!batch.empty() && !failing) write_batch();
   }
 
   void open_again() {
@@ -70,7 +126,8 @@ struct AuditLog::State {
   // A log that cannot be rotated grows on, since its records matter more than its size.
   void rotate_if_full() {
     if (rotation.bytes == 0 || file == "-" || output.size() < due_at) return;
-    const auto moved = rotate(file, output.descriptor(), rotation.keep);
+    const auto moved =
+        rotate(file, output.descriptor(), rotation.keep, [this] { return retention.save_oldest(); });
     if (moved) return open_again();
     log_line(fmt::format("the audit log {} is not rotated: {}", file.string(), moved.error().message));
     due_at = output.size() + rotation.bytes;
@@ -78,8 +135,12 @@ struct AuditLog::State {
 
   void write_batch() {
     const std::size_t before = batch.size();
-    const auto written = is_displaced && output.is_deleted() ? Error{"it was deleted"} : output.write(batch);
+    const auto written =
+        is_displaced && output.is_deleted() ? Error{"it was deleted"} : output.write(batch, progress);
     waiting_bytes -= before - batch.size();
+    if (batch.empty()) {
+      for (const auto& [backlog, bytes] : std::exchange(batch_shares, {})) backlog->waiting_bytes -= bytes;
+    }
     if (batch.empty() && batch.capacity() > 4 * wake_bytes) batch.shrink_to_fit();
     if (failing.exchange(!written) == !written) return;
     log_line(written
@@ -93,6 +154,7 @@ struct AuditLog::State {
   std::atomic<std::uint64_t> sequence{0};
   std::atomic<std::uint64_t> dropped{0};
   std::atomic<std::size_t> waiting_bytes{0};  // in `queued` and `batch`
+  std::atomic<std::uint64_t> progress{0};
   std::atomic<bool> failing{false};
 
   // The writing thread's own.
@@ -101,10 +163,15 @@ struct AuditLog::State {
   LineWriter output;
   bool is_displaced = false;  // `file` could not be opened again, which is tried until it can
   std::string batch;
+  std::map<std::shared_ptr<Backlog>, std::size_t> batch_shares;
+  Retention retention{file, rotation, [this] { write_meanwhile(); }};
+  Deadline sums_due{};
 
   std::mutex mutex;
   std::condition_variable changed;
   std::string queued;
+  std::vector<std::shared_ptr<Backlog>> queued_backlogs;
+  std::vector<std::shared_ptr<AuditQuota>> summing;
   bool reopening = false;
   bool closing = false;
   bool closed = false;
@@ -120,7 +187,9 @@ AuditLog::~AuditLog() {
   std::unique_lock lock(state_->mutex);
   state_->closing = true;
   state_->changed.notify_all();
-  const bool closed = state_->changed.wait_for(lock, closing_timeout, [&] { return state_->closed; });
+  bool closed = false;
+  for (std::uint64_t seen = UINT64_MAX; !closed && std::exchange(seen, state_->progress) != state_->progress;)
+    closed = state_->changed.wait_for(lock, closing_timeout, [&] { return state_->closed; });
   lock.unlock();
   if (closed) {
     writer_.join();
@@ -144,23 +213,29 @@ std::uint64_t AuditLog::next_sequence() {
   return state_->sequence.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
-void AuditLog::write(const AuditRecord& record) {
+void AuditLog::write(const AuditRecord& record) { write(record, nullptr); }
+
+void AuditLog::write(const AuditRecord& record, const std::shared_ptr<AuditQuota>& quota) {
+  if (quota && !record.allowed) {
+    const std::lock_guard lock(state_->mutex);
+    const bool is_behind = !state_->has_room(quota->refused_);
+    if (is_behind || !quota->count_refusal(SteadyClock::now())) {
+      if (is_behind || state_->failing) ++state_->dropped;
+      if (record.event == AuditRecord::Event::open) return;
+      if (quota->sums_.empty()) state_->summing.push_back(quota);
+      return quota->sums_.add(record);
+    }
+  }
   thread_local std::string line;
   line.clear();
   append_json_line(line, record, state_->id_prefix);
-
   const std::lock_guard lock(state_->mutex);
-  if (state_->waiting_bytes + line.size() > (record.allowed ? most_bytes : most_bytes_for_refusals)) {
-    ++state_->dropped;
-    return;
-  }
-  const std::size_t before = state_->queued.size();
-  state_->queued += line;
-  state_->waiting_bytes += line.size();
-  if (before < wake_bytes && state_->queued.size() >= wake_bytes) state_->changed.notify_all();
+  state_->enqueue(line, quota, record.allowed);
 }
 
-bool AuditLog::healthy() const { return !state_->failing && state_->waiting_bytes < unhealthy_bytes; }
+bool AuditLog::healthy() const { return !state_->failing; }
+
+bool AuditLog::has_room(const AuditQuota& quota) const { return state_->has_room(quota.allowed_); }
 
 std::uint64_t AuditLog::dropped() const { return state_->dropped; }
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <thread>
 
+#include "audit/quota.hpp"
 #include "audit/record.hpp"
 #include "audit/rotation.hpp"
 #include "base/files.hpp"
@@ -18,7 +19,7 @@ class AuditLog {
   explicit AuditLog(const Path& file, AuditRotation rotation = {});
   AuditLog(const AuditLog&) = delete;
   AuditLog& operator=(const AuditLog&) = delete;
-  ~AuditLog();  // writes what is left, waiting two seconds at most
+  ~AuditLog();  // writes what is left, for as long as that makes progress
 
   // A new name for this process's own log in the state folder. Makes its folder, or throws UserError.
   static Path default_file(const Path& state);
@@ -26,10 +27,15 @@ class AuditLog {
   const Path& file() const;
   std::uint64_t next_sequence();
   void write(const AuditRecord& record);
+  // An allowed request's record always has its place, which `has_room` promised before anything was sent. A
+  // refusal past the box's quota is counted in a sum.
+  void write(const AuditRecord& record, const std::shared_ptr<AuditQuota>& quota);
 
-  // False while records cannot be written or too many are waiting. Requests are then refused.
+  // False while records cannot be written. Requests are then refused.
   bool healthy() const;
-  // Records that were given up because the log stayed unwritable.
+  // False while too many records of this box's allowed requests wait to be written.
+  bool has_room(const AuditQuota& quota) const;
+  // The `open` records that were left out because their box was past its quota.
   std::uint64_t dropped() const;
 
   // Opens the file again by its name, after a tool has rotated it.

@@ -33,6 +33,10 @@ struct AuditEntry {
   std::vector<std::string_view> actions{};
   std::string_view granted_by{};
   std::string_view address{};
+  bool is_truncated = false;
+  bool is_incomplete = false;
+  bool is_sum = false;
+  std::uint64_t count = 1;  // of the requests that it stands for
 
   std::string_view line{};  // as the file has it
 

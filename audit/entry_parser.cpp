@@ -29,6 +29,12 @@ struct EntryParser::State {
     if (key == "status") entry.status = number_of(value);
     if (key == "bytes_up") entry.bytes_up = number_of(value);
     if (key == "bytes_down") entry.bytes_down = number_of(value);
+    if (key == "truncated") entry.is_truncated = value == true;
+    if (key == "incomplete") entry.is_incomplete = value == true;
+    if (key == "count" && number_of(value) > 0) {
+      entry.is_sum = true;
+      entry.count = number_of(value);
+    }
     if (!value.is_array()) return;
     if (key == "query_keys") entry.has_query = !value.get_array().empty();
     if (key != "actions") return;

@@ -38,7 +38,7 @@ Result<LineWriter> LineWriter::open(const Path& file) {
   return writer;
 }
 
-Result<void> LineWriter::write(std::string& lines) {
+Result<void> LineWriter::write(std::string& lines, std::atomic<std::uint64_t>& progress) {
   if (needs_newline_) {
     if (const auto count = write_some("\n"); !count) return count.error();
     needs_newline_ = false;
@@ -48,7 +48,8 @@ Result<void> LineWriter::write(std::string& lines) {
   do {
     const auto count = write_some(std::string_view(lines).substr(written));
     if (!count) outcome = count.error();
-    if (count) written += *count;
+    written += count ? *count : 0;
+    progress += count ? *count : 0;
   } while (outcome && written < lines.size());
 
   const std::size_t whole = whole_lines_in(std::string_view(lines).substr(0, written));

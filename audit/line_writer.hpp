@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 
 #include "base/files.hpp"
@@ -14,7 +15,8 @@ class LineWriter {
 
   // Removes from `lines` each line that it has written whole. After a failure, call it again with what is
   // left at the front. With no lines, it finds out whether a write could succeed.
-  Result<void> write(std::string& lines);
+  // `progress` grows with each byte, for another thread to see.
+  Result<void> write(std::string& lines, std::atomic<std::uint64_t>& progress);
 
   int descriptor() const { return output_.get(); }
   std::uint64_t size() const;  // 0 unless it is a regular file

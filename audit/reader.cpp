@@ -29,7 +29,7 @@ void AuditReader::add(const Path& source) {
 }
 
 // Oldest first: the names of the logs in the state folder begin with their time.
-void AuditReader::list_parts(const Path& source, std::vector<Part>& parts) const {
+void AuditReader::list_parts(const Path& source, std::vector<Part>& parts) {
   std::error_code no_folder;
   std::set<Path> logs;
   for (const auto& item : std::filesystem::directory_iterator(source, no_folder)) {
@@ -43,6 +43,9 @@ void AuditReader::list_parts(const Path& source, std::vector<Part>& parts) const
     // A pipe of that name, which a box can put beside a log in its workspace, would block the reader for
     // good.
     while (std::filesystem::is_regular_file(rotated_part(log, oldest + 1), is_absent)) ++oldest;
+    // What comes into the kept part later has been read where it stood before.
+    if (begun_logs_.insert(log).second && std::filesystem::is_regular_file(kept_part(log), is_absent))
+      parts.push_back({kept_part(log), log});
     for (unsigned number = oldest + 1; number > 0; --number) {
       parts.push_back({rotated_part(log, number - 1), log});
     }

@@ -52,7 +52,7 @@ class AuditReader {
     std::uint64_t last_seen = 0;
   };
 
-  void list_parts(const Path& source, std::vector<Part>& parts) const;
+  void list_parts(const Path& source, std::vector<Part>& parts);
   Result<void> read_part(const Part& part, const Callback& on_entry);
   Result<void> read_lines(int input, const Part& part, Progress& progress, bool is_whole,
                           const Callback& on_entry);
@@ -63,6 +63,7 @@ class AuditReader {
   std::vector<Path> sources_;
   std::map<std::pair<dev_t, ino_t>, Progress> progress_;
   std::set<Path> ended_streams_;
+  std::set<Path> begun_logs_;
   std::uint64_t pass_ = 0;
   EntryParser parser_;
   std::vector<char> block_ = std::vector<char>(std::size_t{256} << 10);

@@ -35,25 +35,58 @@ void add_string(TextBuilder& line, std::string_view text) {
   number == 0 ? line.add(label, "null") : add_number(line, label, number);
 }
 
+// Cuts the texts of one record to size.
+class Trimmer {
+ public:
+  // Few origins take a longer path than an allowed request's record holds.
+  explicit Trimmer(bool is_allowed) : most_path_bytes(is_allowed ? 8192 : 1024) {}
+
+  std::string_view cut(std::string_view text, std::size_t most) {
+    has_cut = has_cut || text.size() > most;
+    return text.substr(0, most);
+  }
+  // Takes an item of a list out of `room`, if it fits. Its quotes and comma count too.
+  bool fits(std::string_view item, std::size_t& room) {
+    const std::size_t size = item.size() + 3;
+    if (size > room) {
+      has_cut = true;
+      return false;
+    }
+    room -= size;
+    return true;
+  }
+
+  static constexpr std::size_t most_method_bytes = 32;
+  static constexpr std::size_t most_key_bytes = 1024;
+  const std::size_t most_path_bytes;
+  bool has_cut = false;
+};
+
 // Only what is a key in every origin's reading. A parameter with no `=` may be a bare token, one with `==`
 // may be padded base64, and what follows a `;` may be the rest of a value.
-void add_query_keys(TextBuilder& line, std::string_view query) {
+void add_query_keys(TextBuilder& line, std::string_view query, Trimmer& trimmer) {
   std::string_view separator;
+  std::size_t room = Trimmer::most_key_bytes;
   for (const QueryParameter& parameter : split_query(query)) {
     if (parameter.key == parameter.text || parameter.value == "=" || contains(parameter.key, ";")) continue;
+    if (!trimmer.fits(parameter.key, room)) continue;
     line.add(std::exchange(separator, ","));
     add_string(line, percent_decode(parameter.key));
   }
 }
 
-void add_details(TextBuilder& line, const AuditDetails& details) {
-  if (!details.hint.empty()) add_text(line, R"(,"hint":)", details.hint);
+void add_details(TextBuilder& line, const AuditDetails& details, Trimmer& trimmer) {
+  // A part of a rule would be another rule.
+  std::size_t room = 2 * trimmer.most_path_bytes;
+  if (!details.hint.empty() && trimmer.fits(details.hint, room)) add_text(line, R"(,"hint":)", details.hint);
   std::string_view before = R"(,"actions":[)";
+  room = 2 * trimmer.most_path_bytes;
   for (const std::string& action : details.actions) {
+    if (!trimmer.fits(action, room)) continue;
     line.add(std::exchange(before, ","));
     add_string(line, action);
   }
-  if (!details.actions.empty()) line.add("]");
+  if (before == ",") line.add("]");
   if (!details.granted_by.empty()) add_text(line, R"(,"granted_by":)", details.granted_by);
   if (!details.address.empty()) add_text(line, R"(,"address":)", details.address);
 }
@@ -64,6 +97,7 @@ void append_json_line(std::string& out, const AuditRecord& record, std::string_v
   thread_local TextBuilder kept_line;
   TextBuilder& line = kept_line;
   line.clear();
+  Trimmer trimmer(record.allowed);
   line.add(R"({"time":")", format_time(record.time), R"(","event":")",
            record.event == AuditRecord::Event::open ? "open" : "done", R"(","id":")");
   add_number(line, id_prefix, record.sequence);
@@ -71,20 +105,23 @@ void append_json_line(std::string& out, const AuditRecord& record, std::string_v
   record.allowed ? line.add(R"(,"verdict":"allow")") : line.add(R"(,"verdict":"deny")");
   add_text(line, R"(,"code":)", record.code);
   add_text(line, R"(,"rule":)", record.rule);
-  add_text(line, R"(,"method":)", record.method);
+  add_text(line, R"(,"method":)", trimmer.cut(record.method, Trimmer::most_method_bytes));
   add_text(line, R"(,"scheme":)", record.scheme);
   add_text(line, R"(,"host":)", record.host);
   add_nonzero(line, R"(,"port":)", record.port);
-  add_text(line, R"(,"path":)", record.path);
+  add_text(line, R"(,"path":)", trimmer.cut(record.path, trimmer.most_path_bytes));
   line.add(R"(,"query_keys":[)");
-  add_query_keys(line, record.query);
+  add_query_keys(line, record.query, trimmer);
   add_text(line, R"(],"provider":)", record.provider);
   add_nonzero(line, R"(,"status":)", record.status);
   add_number(line, R"(,"bytes_up":)", record.bytes_up);
   add_number(line, R"(,"bytes_down":)", record.bytes_down);
   add_number(line, R"(,"duration_ms":)", record.duration.count());
   add_number(line, R"(,"scrubbed":)", record.scrubbed);
-  if (record.details != nullptr) add_details(line, *record.details);
+  if (record.details != nullptr) add_details(line, *record.details, trimmer);
+  if (record.is_incomplete) line.add(R"(,"incomplete":true)");
+  if (trimmer.has_cut) line.add(R"(,"truncated":true)");
+  if (record.count > 0) add_number(line, R"(,"count":)", record.count);
   line.add("}\n");
   out += line.view();
 }

@@ -46,9 +46,11 @@ struct AuditRecord {
   Duration duration{};
   std::uint64_t scrubbed = 0;
   const AuditDetails* details = nullptr;
+  bool is_incomplete = false;  // it was allowed, and ended before its response or tunnel did
+  std::uint64_t count = 0;     // of refusals, if the record is their sum
 };
 
-// Appends the record as one line of JSON.
+// Appends the record as one line of JSON. Text that a box can make long is cut, and the line then says so.
 void append_json_line(std::string& out, const AuditRecord& record, std::string_view id_prefix);
 
 }  // namespace keyweir

@@ -91,6 +91,7 @@ Result<Observation> observation_of(const AuditEntry& entry) {
   if (!entry.allowed && !wants_a_rule(entry) && !had_a_rule) {
     return Error{fmt::format("refused as {}", entry.code.substr(0, 40))};
   }
+  if (entry.is_sum || entry.is_truncated) return Error{"its record is a sum, or was cut to size"};
   auto origin = entry.origin();
   if (!origin) return Error{"it names no host"};
   const bool is_tunnel = entry.method == "CONNECT" && entry.path.empty();

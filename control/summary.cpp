@@ -50,7 +50,9 @@ std::string entry_line(const AuditEntry& entry, const Palette& palette) {
   const std::string actions = shortened(fmt::format("{}", fmt::join(entry.actions, ", ")), most_shown);
   return joined_words({palette.faint(entry.time), entry.sandbox, verdict_word(entry.allowed, palette),
                        request, actions, entry.status == 0 ? "" : std::to_string(entry.status), entry.code,
-                       entry.granted_by, with_provider(entry.provider), palette.faint(entry.rule),
+                       entry.is_incomplete ? "incomplete" : "",
+                       entry.is_sum ? fmt::format("{} times", entry.count) : "", entry.granted_by,
+                       with_provider(entry.provider), palette.faint(entry.rule),
                        hint.empty() ? "" : palette.faint("to allow: " + hint)},
                       "  ") +
          "\n";
@@ -58,7 +60,7 @@ std::string entry_line(const AuditEntry& entry, const Palette& palette) {
 
 void Summary::add(const AuditEntry& entry) {
   Group& group = group_of(entry);
-  ++group.count;
+  group.count += entry.count;
   const std::string_view time = entry.time.substr(0, 40);
   if (time > group.last) group.last = time;
   if (time > last_) last_ = time;
@@ -100,7 +102,7 @@ Summary::Group& Summary::group_of(const AuditEntry& entry) {
               std::string(entry.granted_by)};
   if (is_detailed) {
     group.method = entry.method;
-    group.path = entry.path;
+    group.path = entry.is_sum ? "(other requests)" : entry.path;
     group.hint = hint_of(entry);
   } else if (!entry.allowed) {
     group.path = "(other requests)";

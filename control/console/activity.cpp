@@ -26,7 +26,7 @@ Activity::Row feed_row(const AuditEntry& entry, const Path& log) {
       .outcome = entry.code.empty() && entry.status != 0 ? std::to_string(entry.status) : cut(entry.code),
       .why = cut(entry.granted_by.empty() ? entry.rule : entry.granted_by),
       .provider = cut(entry.provider)};
-  if (wants_a_rule(entry) && !entry.path.empty() && (row.origin = entry.origin())) {
+  if (wants_a_rule(entry) && !entry.path.empty() && !entry.is_truncated && (row.origin = entry.origin())) {
     row.hint = hint_of(entry);
     row.log = log;
   }
@@ -55,7 +55,7 @@ void Activity::count(const AuditEntry& entry, std::int64_t second, std::int64_t 
     steps_[i].erase(steps_[i].begin(), steps_[i].lower_bound(oldest));
     if (index < oldest || index > oldest + 2 * spans[i].steps) continue;
     Step& step = steps_[i][index];
-    ++(entry.allowed ? step.allowed : step.refused);
+    (entry.allowed ? step.allowed : step.refused) += entry.count;
     if (entry.provider.empty() || !entry.allowed) continue;
     auto use = step.providers.find(entry.provider);
     if (use == step.providers.end()) {

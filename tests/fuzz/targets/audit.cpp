@@ -34,7 +34,11 @@ void check_record_of(const std::string& text, EntryParser& parser) {
   const AuditEntry* entry = parser.parse(line);
   require(entry != nullptr && !entry->allowed, "a record keeps its verdict");
   const std::string expected = printable(text);
-  for (const std::string_view read : texts_in(*entry)) require_same(read, expected, "a field reads back");
+  for (const std::string_view read : texts_in(*entry)) {
+    require_same(read, entry->is_truncated ? expected.substr(0, read.size()) : expected,
+                 "a field reads back");
+  }
+  require(entry->is_truncated == (entry->method != expected), "a record says if it was cut");
 }
 
 std::string_view check_audit(const std::string& line) {

@@ -158,14 +158,19 @@ TEST_CASE("a log that cannot be opened is an error") {
 }
 
 #ifdef __linux__
-TEST_CASE("a log that is full from the start is unhealthy at once, and what waits for it is bounded") {
+TEST_CASE("a log that is full from the start is unhealthy at once, and each box has its own room") {
   AuditLog log("/dev/full");
   CHECK_FALSE(log.healthy());
-  const std::string path(1 << 20, 'x');
-  for (int i = 0; i < 17; ++i) log.write({.path = path});
-  CHECK(log.dropped() == 2);
-  for (int i = 0; i < 17; ++i) log.write({.allowed = true, .path = path});
-  CHECK(log.dropped() == 3);
+  const auto busy = std::make_shared<AuditQuota>();
+  const std::string path(8000, 'x');
+  for (int i = 0; i < 10'000; ++i) log.write({.path = path}, busy);
+  CHECK(log.dropped() > 0);
+  CHECK(log.has_room(*busy));
+  const std::size_t size = line_of({.allowed = true, .path = path}).size() + 11;  // with the process's id
+  std::size_t waiting = 0;
+  for (; log.has_room(*busy); waiting += size) log.write({.allowed = true, .path = path}, busy);
+  CHECK(waiting / (1 << 20) == 8);
+  CHECK(log.has_room(AuditQuota()));
 }
 #endif
 

@@ -57,7 +57,8 @@ TEST_CASE("a record is read back as it was written, whatever bytes its path hold
     CHECK(parser.parse(std::string_view(line).substr(0, random() % (line.size() - 1))) == nullptr);
     const AuditEntry* entry = parser.parse(line);
     REQUIRE(entry != nullptr);
-    CHECK(entry->path == printable(path));
+    CHECK(entry->path == printable(path.substr(0, 1024)));
+    CHECK(entry->is_truncated == (path.size() > 1024));
     CHECK(entry->place() == "http://[::1]:81");
     CHECK(entry->origin()->to_string() == "http://[::1]:81");
     CHECK(entry->actions == std::vector<std::string_view>{"git fetch", "websocket"});
