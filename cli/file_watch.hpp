@@ -16,7 +16,7 @@ class FileWatch {
   enum class Change : std::uint8_t {
     none,
     under_way,  // a half-written policy may lack its `deny` rules, so a change has to last two looks
-    settled,
+    settled,    // or it has gone on for so long that waiting would keep a revocation from taking effect
   };
 
   // A change that comes while the files are read counts as one after it.
@@ -30,9 +30,11 @@ class FileWatch {
     std::shared_ptr<const SecretSource> source;
     std::string loaded;  // its stamp before the last load
     std::string seen;    // at the last look
+    Path file{};         // empty for a token
   };
 
   Path config_;
+  std::optional<Deadline> changed_at_;  // when a look first found a change that is not loaded yet
   std::map<std::string, Watched> watched_;
 };
 

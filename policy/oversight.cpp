@@ -52,6 +52,11 @@ Result<void> TemporaryGrants::add(const std::string& box, const Origin& origin, 
   return Error{error.what()};
 }
 
+void TemporaryGrants::forget(const std::string& box) {
+  const std::lock_guard lock(mutex_);
+  by_box_.erase(box);
+}
+
 std::shared_ptr<const TemporaryGrants::List> TemporaryGrants::of(std::string_view box) {
   if (!is_used_) return nullptr;
   const std::lock_guard lock(mutex_);

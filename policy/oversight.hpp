@@ -77,6 +77,8 @@ class TemporaryGrants {
   // `rule` is one item of an `allow` list, such as a hint.
   Result<void> add(const std::string& box, const Origin& origin, std::string_view rule,
                    WallClock::time_point expires, bool with_credential);
+  // For a box that is gone, so that another of its name starts with none.
+  void forget(const std::string& box);
   // Null if there are none. One that has ended is gone for good, whatever the clock says later.
   std::shared_ptr<const List> of(std::string_view box);
 

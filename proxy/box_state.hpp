@@ -4,9 +4,12 @@
 #include <memory>
 #include <mutex>
 
+#include "audit/quota.hpp"
 #include "base/budget.hpp"
 #include "base/time.hpp"
 #include "proxy/entry/name_table.hpp"
+#include "proxy/io/job_queue.hpp"
+#include "proxy/rate_counters.hpp"
 
 namespace keyweir {
 
@@ -38,6 +41,9 @@ struct BoxState {
   explicit BoxState(const Budgets& whole) : budgets(whole.make_parts()) {}
 
   Budgets budgets;
+  std::shared_ptr<AuditQuota> audit = std::make_shared<AuditQuota>();
+  std::shared_ptr<JobQueue> jobs = std::make_shared<JobQueue>();
+  RateCounters rates;
   NameTable names;
   RatePerSecond listed_leaves;
   RatePerSecond unlisted_leaves;

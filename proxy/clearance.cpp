@@ -2,10 +2,16 @@
 
 #include "base/expiry.hpp"
 #include "policy/hint.hpp"
+#include "proxy/body_job.hpp"
 #include "proxy/refusal_response.hpp"
 
 namespace keyweir {
 namespace {
+
+// What is read or judged in well under a millisecond.
+constexpr std::size_t most_inline_body_bytes = std::size_t{8} << 10;
+constexpr std::size_t most_inline_actions = 64;
+constexpr std::size_t most_inline_target_bytes = 2048;
 
 // Written on a person's thread, and read on the request's.
 class Answer {
@@ -85,48 +91,93 @@ Clearance::~Clearance() = default;
 Request Clearance::request() {
   const Oversight& oversight = worker_.services().oversight;
   if (oversight.grants) temporary_ = oversight.grants->of(worker_.snapshot()->box);
-  return {.method = head_.method,
-          .origin = origin_,
-          .target = admitted_.target,
-          .fields = head_.fields,
-          .websocket = admitted_.is_websocket,
-          .carries_placeholder_of =
-              [this](std::string_view name) {
-                return worker_.snapshot()->broker.carries_placeholder(name, head_);
-              },
-          .contents = &contents_,
-          .temporary = temporary_.get(),
-          .is_learning = oversight.is_learning,
-          .is_approved = is_approved_,
-          .is_s3 = worker_.snapshot()->broker.signs_for_s3(origin_, head_)};
+  Request request = request_to_judge(*worker_.snapshot(), head_, origin_, admitted_.target);
+  request.websocket = admitted_.is_websocket;
+  request.contents = &contents_;
+  request.temporary = temporary_.get();
+  request.is_learning = oversight.is_learning;
+  request.is_approved = is_approved_;
+  return request;
 }
 
-Clearance::Outcome Clearance::advance(const BodySoFar& body) {
+Clearance::Outcome Clearance::advance(std::string& bytes, bool is_whole) {
+  if (job_ && !job_->is_done()) return Waiting{false};
+  if (job_ && !job_->decision) throw std::runtime_error("a body could not be judged");
   // A body may come a byte at a time, so nothing is decided again until there is enough of it.
-  if (is_gathering_for_hold_ && !is_ready_to_show(body)) return Waiting{true};
+  if (!job_ && is_gathering_for_hold_ && !is_ready_to_show({bytes, is_whole, head_.body.bytes}))
+    return Waiting{true};
   Request asked = request();
-  Outcome outcome = pursue(asked, body);
+  Outcome outcome = pursue(asked, bytes, is_whole, job_ ? finish_job(bytes) : std::nullopt);
   if (std::holds_alternative<Waiting>(outcome)) return outcome;
   withdraw();
   logbook_.details.actions = actions_of(asked);
   return outcome;
 }
 
-Clearance::Outcome Clearance::pursue(Request& request, const BodySoFar& body) {
+// A push is read as it arrives. Fragments let a short GraphQL document stand for a huge one.
+bool Clearance::is_slow_to_read(const BodySoFar& body) const {
+  return body.is_whole && reader_->kind() != BodyKind::git_push &&
+         (body.bytes.size() > most_inline_body_bytes || reader_->kind() == BodyKind::graphql);
+}
+
+bool Clearance::is_slow_to_decide() const {
+  return actions_ > most_inline_actions ||
+         (worker_.loop().is_shared() && head_.target.size() > most_inline_target_bytes);
+}
+
+Clearance::Outcome Clearance::start_job(const Request& request, std::string& bytes) {
+  if (!job_done_) job_done_.emplace(worker_.loop(), on_news_);
+  job_ = std::make_shared<BodyJob>(worker_.snapshot(), temporary_, request, head_, job_done_->callback());
+  if (reader_) job_->body = std::exchange(bytes, {});
+  job_->reader = std::move(reader_);
+  job_->contents = std::exchange(contents_, {});
+  if (worker_.box().jobs->add(job_)) return Waiting{false};
+  finish_job(bytes);
+  return Refusal{RefusalCode::overloaded, "The system gives no more threads."};
+}
+
+std::optional<Decision> Clearance::finish_job(std::string& bytes) {
+  const std::shared_ptr<BodyJob> job = std::exchange(job_, nullptr);
+  if (job->reader) bytes = std::move(job->body);
+  contents_ = std::move(job->contents);
+  count_contents();
+  if (job->snapshot != worker_.snapshot() || job->temporary != temporary_) return std::nullopt;
+  // A rule may have expired while the job waited for its turn to be heard.
+  const Grant* grant = job->decision ? std::get_if<Grant>(&*job->decision) : nullptr;
+  if (grant != nullptr && grant->expires() && *grant->expires() <= WallClock::now()) return std::nullopt;
+  return std::move(job->decision);
+}
+
+void Clearance::count_contents() {
+  std::size_t bytes = 0;
+  actions_ = 0;
+  for (const BodyKind kind : body_kinds) {
+    const Content* content = contents_.find(kind);
+    if (content == nullptr) continue;
+    bytes += memory_of(*content);
+    actions_ += content->actions.size();
+  }
+  kept_.set(bytes);
+}
+
+Clearance::Outcome Clearance::pursue(Request& request, std::string& bytes, bool is_whole,
+                                     std::optional<Decision> decided) {
   const Snapshot& snapshot = *worker_.snapshot();
-  for (;;) {
+  const BodySoFar body{bytes, is_whole, head_.body.bytes};
+  for (;; decided.reset()) {
     if (reader_) {
+      if (is_slow_to_read(body)) return start_job(request, bytes);
       auto content = reader_->read(request, body);
       if (!content) return Waiting{true};
-      contents_bytes_ += memory_of(*content);
-      kept_.set(contents_bytes_);
       contents_.set(reader_->kind(), *std::move(content));
+      count_contents();
       reader_ = nullptr;
     }
     if (const auto verdict = question_ ? question_->answer->get() : std::nullopt; verdict && !*verdict) {
       return Refusal{RefusalCode::not_approved, verdict->error(), question_->hold.rule, question_->hold.hint};
     }
-    Decision decision = snapshot.policy.decide(request);
+    if (!decided && is_slow_to_decide()) return start_job(request, bytes);
+    Decision decision = decided ? *std::move(decided) : snapshot.policy.decide(request);
     if (std::holds_alternative<Refusal>(decision) && needs_unread_refs(head_, contents_)) {
       decision = NeedBody{BodyKind::git_push};
     }
@@ -199,8 +250,7 @@ void Clearance::withdraw() {
 }
 
 Clearance::Outcome Clearance::charge(Grant grant) {
-  const auto taken =
-      worker_.services().rates.take(worker_.snapshot()->box, grant.charges(), worker_.loop().now());
+  const auto taken = worker_.box().rates.take(grant.charges(), worker_.loop().now());
   if (!taken) return taken.error();
   logbook_.details.granted_by = name_of(grant.basis());
   watch_expiry(grant);

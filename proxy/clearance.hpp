@@ -12,6 +12,8 @@
 
 namespace keyweir {
 
+class BodyJob;
+
 // Gets one request its grant. Deciding is pure, so this does what a decision asks for: it reads the body,
 // waits for a person, and charges the limits. It always goes by the worker's newest snapshot.
 class Clearance {
@@ -21,7 +23,7 @@ class Clearance {
   };
   using Outcome = std::variant<Refusal, Grant, Waiting>;
 
-  // `on_news` is called from the loop when a person has answered or a rule has expired.
+  // `on_news` is called from the loop when a person has answered, a rule has expired or a body is read.
   Clearance(Worker& worker, const RequestHead& head, Origin origin, Admitted admitted, Logbook& logbook,
             std::function<void()> on_news);
   Clearance(const Clearance&) = delete;
@@ -29,7 +31,9 @@ class Clearance {
   ~Clearance();
 
   // Call it at first, and then on each piece of body, news or reload for as long as it is waiting.
-  Outcome advance(const BodySoFar& body);
+  // While it waits and wants no more, it may have borrowed `bytes`, which it gives back before any other
+  // outcome.
+  Outcome advance(std::string& bytes, bool is_whole);
   // Decides again on a request that is under way, whose body may be gone.
   Result<Grant, Refusal> review();
 
@@ -43,7 +47,14 @@ class Clearance {
   struct Question;
 
   Request request();
-  Outcome pursue(Request& request, const BodySoFar& body);
+  Outcome pursue(Request& request, std::string& bytes, bool is_whole, std::optional<Decision> decided);
+  bool is_slow_to_read(const BodySoFar& body) const;
+  bool is_slow_to_decide() const;
+  // Has the decision made off the event loop, after the reading of `bytes` if there is a reader.
+  Outcome start_job(const Request& request, std::string& bytes);
+  // The job's decision, unless the rules have changed since it began.
+  std::optional<Decision> finish_job(std::string& bytes);
+  void count_contents();
   // No answer means that it has been approved.
   std::optional<Outcome> hold(Hold hold, const Request& request, const BodySoFar& body);
   bool is_ready_to_show(const BodySoFar& body) const;
@@ -59,9 +70,11 @@ class Clearance {
 
   std::shared_ptr<const TemporaryGrants::List> temporary_;
   Contents contents_;
-  std::size_t contents_bytes_ = 0;
+  std::size_t actions_ = 0;  // in `contents_`
   Budget::Share kept_{*worker_.runtime().buffered_bytes};
   std::unique_ptr<BodyReader> reader_;
+  std::shared_ptr<BodyJob> job_;
+  std::optional<Wakeup> job_done_;
   std::unique_ptr<Question> question_;
   std::unique_ptr<Alarm> alarm_;
   bool is_gathering_for_hold_ = false;

@@ -26,6 +26,7 @@ Crew::Crew(Services& services, std::shared_ptr<const Roster> roster, Options opt
       thread_(roster_->limits, nullptr),
       dismissal_(thread_.loop, [this] { dismiss_the_removed(); }) {
   lobby_ = make_worker(roster_->nobody);
+  loop().share_time(roster_->has_sandboxes);
 }
 
 // Requests end and leave their records, and with them go the last owners of pools, while all else is still
@@ -93,10 +94,12 @@ void Crew::send_to_lobby(Channel& channel) {
 void Crew::use(std::shared_ptr<const Roster> roster) {
   roster_ = std::move(roster);
   lobby_->use(roster_->nobody, 0);
+  loop().share_time(roster_->has_sandboxes);
   for (auto entry = workers_.begin(); entry != workers_.end();) {
     Worker& worker = *entry->second;
     const auto listed = roster_->boxes.find(entry->first);
-    const bool stays = listed != roster_->boxes.end();
+    const bool stays = listed != roster_->boxes.end() && listed->second->state == worker.snapshot()->state;
+    if (!stays) worker.retire();
     worker.use(stays ? listed->second : worker.snapshot(), idle_upstreams_each());
     cut_unwelcome(worker.runtime(), stays ? listed->second.get() : nullptr);
     if (!stays) removed_.push_back(std::move(entry->second));

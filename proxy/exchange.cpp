@@ -13,8 +13,8 @@
 namespace keyweir {
 namespace {
 
-constexpr std::size_t most_replay_bytes = std::size_t{64} << 10;
-constexpr int most_attempts = 3;
+constexpr std::size_t small_replay_bytes = std::size_t{64} << 10;
+constexpr int most_attempts = 4;
 constexpr int most_interim_responses = 100;
 
 bool is_idempotent(std::string_view method) {
@@ -108,8 +108,7 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
   }
 
   void seek_grant() {
-    auto outcome =
-        clearance_->advance({body_, request_has_ended_ || head_.body.is_empty(), head_.body.bytes});
+    auto outcome = clearance_->advance(body_, request_has_ended_ || head_.body.is_empty());
     if (auto* refusal = std::get_if<Refusal>(&outcome)) return refuse(std::move(*refusal));
     if (const auto* waiting = std::get_if<Clearance::Waiting>(&outcome)) return gather(waiting->wants_body);
     snapshot_ = worker_.snapshot();
@@ -142,7 +141,8 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
   }
 
   void on_notice(Notice notice) override {
-    if (notice == Notice::stop) return abandon();
+    if (notice == Notice::stop) return cut({RefusalCode::proxy_stopped, {}});
+    if (worker_.is_retired()) return cut({RefusalCode::unknown_sandbox, {}});
     if (notice == Notice::reload) return guarded([this] { decide_again(); });
     if (clearance_ && clearance_->is_held()) fail({RefusalCode::not_approved, "The proxy is stopping."});
   }
@@ -212,6 +212,8 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
       if (ready && mediation_ && attempts_ == 0) ready = attach();
       if (!ready) return fail(ready.error());
       ++attempts_;
+      logbook_.was_sent = true;
+      origin_may_decline_ = connection.may_decline();
       origin_ = connection.open(outgoing_ ? *outgoing_ : head_, from_origin_);
       // What was taken in before the grant has yet to be rewritten.
       if (attempts_ == 1 && mediation_ && mediation_->rewrites_body()) {
@@ -247,6 +249,12 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
 
   bool keep(std::string_view bytes) {
     if (!kept_.try_set(body_.size() + bytes.size())) return false;
+    // Growing a large body by doubling would copy megabytes at a time.
+    if (body_.size() + bytes.size() > std::max(body_.capacity(), small_replay_bytes)) {
+      const std::size_t most = snapshot_->limits.body_bytes;
+      body_.reserve(head_.body.is_exact() ? std::min<std::uint64_t>(head_.body.bytes, most)
+                                          : std::min(most, 16 * body_.size()));
+    }
     body_.append(bytes);
     return true;
   }
@@ -260,9 +268,16 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
       }
       bytes = rewritten;
     }
-    if (can_replay_ && (body_.size() + bytes.size() > most_replay_bytes || !keep(bytes))) give_up_replay();
+    if (can_replay_ && (!is_worth_keeping(body_.size() + bytes.size()) || !keep(bytes))) give_up_replay();
     origin_->send_data(bytes);
     return true;
+  }
+
+  // An HTTP/2 origin that is closing a connection turns down whatever is on its way, which can be megabytes.
+  bool is_worth_keeping(std::size_t size) const {
+    const Budget& buffers = *worker_.runtime().buffered_bytes;
+    return size <= small_replay_bytes || (origin_may_decline_ && size <= snapshot_->limits.body_bytes &&
+                                          buffers.used() < buffers.cap() / 2);
   }
 
   void give_up_replay() {
@@ -292,7 +307,8 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
         retry == Retry::always || (retry == Retry::if_idempotent && is_idempotent(head_.method));
     if (!origin_has_ended_ && !(is_safe && can_replay_ && attempts_ < most_attempts)) return fail(refusal);
     client_->pause(true);
-    if (!origin_has_ended_) order_connection(retry == Retry::if_idempotent);
+    // A connection's first request is the one that an origin does not turn down.
+    if (!origin_has_ended_) order_connection(retry == Retry::if_idempotent || attempts_ > 1);
   }
 
   // Passes one event of the response through the scrubber, if there is one, and on to the calls below.
@@ -385,9 +401,16 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
     finish();
   }
 
+  // The proxy itself ends it, with no answer.
+  void cut(const Refusal& reason) {
+    if (grant_ && !response_has_ended_) logbook_.note_refusal(reason);
+    abandon();
+  }
+
   void finish() {
     if (has_left()) return;
     leave();
+    logbook_.is_cut_short = logbook_.was_sent && !response_has_ended_;
     if (clearance_) clearance_->withdraw();
     if (filter_ != nullptr) logbook_.scrubbed = filter_->hits();
     order_.withdraw();
@@ -422,13 +445,15 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
 
   Timer silence_{worker_.loop(), [this] { on_silence(); }};
   Timer hold_back_{worker_.loop(), [this] { relay([this](ResponseSink&) { filter_->on_silence(); }); }};
-  Task backlog_{worker_.loop(), [this] { relay([this](ResponseSink&) { filter_->work(); }); }};
+  Task backlog_{worker_.loop(), [this] { relay([this](ResponseSink&) { filter_->work(); }); },
+                worker_.runtime().time_share.get()};
 
   int attempts_ = 0;
   int interim_responses_ = 0;
   bool is_gathering_ = false;
   bool was_reviewed_ = false;
   bool can_replay_ = true;
+  bool origin_may_decline_ = false;
   bool is_timing_hold_back_ = false;
   bool request_has_ended_ = false;
   bool origin_has_ended_ = false;    // the scrubber may still hold some of it

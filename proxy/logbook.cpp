@@ -14,7 +14,8 @@ Logbook::Logbook(Worker& worker)
       sequence_(services_.audit.next_sequence()),
       started_(worker.loop().now()),
       still_open_(worker.loop(), [this] {
-        services_.audit.write(record(AuditRecord::Event::open, SteadyClock::now() - started_));
+        services_.audit.write(record(AuditRecord::Event::open, SteadyClock::now() - started_),
+                              snapshot_->state->audit);
       }) {
   counted_.set(1);
   services_.metrics.count_start();
@@ -27,7 +28,7 @@ Logbook::~Logbook() {
   services_.metrics.count_end(done, code_, std::chrono::duration<double>(age).count());
   (is_allowed_ ? snapshot_->state->allowed_requests : snapshot_->state->denied_requests)
       .fetch_add(1, std::memory_order_relaxed);
-  services_.audit.write(done);
+  services_.audit.write(done, snapshot_->state->audit);
   if (services_.on_record) services_.on_record(done);
 }
 
@@ -59,7 +60,7 @@ void Logbook::note_refusal(const Refusal& refusal) {
   code_ = refusal.code;
   details.hint = refusal.hint;
   if (!refusal.rule.empty()) rule_ = refusal.rule;
-  if (refusal.code == RefusalCode::address_not_allowed && status == 0) note_denial();
+  if (refusal.code == RefusalCode::address_not_allowed && status == 0 && !was_sent) note_denial();
 }
 
 void Logbook::note_denial() {
@@ -89,7 +90,8 @@ AuditRecord Logbook::record(AuditRecord::Event event, SteadyClock::duration age)
           .bytes_down = bytes_down,
           .duration = std::chrono::duration_cast<Duration>(age),
           .scrubbed = scrubbed,
-          .details = &details};
+          .details = &details,
+          .is_incomplete = is_allowed_ && is_cut_short};
 }
 
 void log_refused_connection(Worker& worker, const Refusal& refusal, const std::optional<HostPort>& place,

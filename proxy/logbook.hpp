@@ -32,6 +32,8 @@ class Logbook {
   std::uint64_t bytes_down = 0;
   std::uint64_t scrubbed = 0;
   AuditDetails details;
+  bool was_sent = false;  // so it stays an allowed request, whatever ends it
+  bool is_cut_short = false;
 
  private:
   AuditRecord record(AuditRecord::Event event, SteadyClock::duration age) const;

@@ -83,7 +83,9 @@ struct Metrics::Families {
   Counter& upstream_connections =
       counters("upstream_connections_total", "Connections made to origins.").Add({});
   Counter& scrubbed = counters("scrubbed_total", "Times that a secret was found in a response.").Add({});
-  Counter& audit_dropped = counters("audit_dropped_total", "Audit records that could not be kept.").Add({});
+  Counter& audit_dropped =
+      counters("audit_dropped_total", "Refusals that an unwritable or slow audit log could only sum.")
+          .Add({});
   Gauge& connections = gauges("connections", "Open connections from boxes.").Add({});
   Gauge& open_requests = gauges("open_requests", "Requests and tunnels under way.").Add({});
   Gauge& buffered_bytes =
@@ -125,8 +127,10 @@ void Metrics::count_upstream_connection() { families_->upstream_connections.Incr
 
 void Metrics::count_reload(bool succeeded) {
   (succeeded ? families_->good_reloads : families_->failed_reloads).Increment();
-  families_->last_reload.Set(succeeded ? 1 : 0);
+  note_files(succeeded);
 }
+
+void Metrics::note_files(bool are_in_force) { families_->last_reload.Set(are_in_force ? 1 : 0); }
 
 std::string Metrics::page(const Levels& levels) {
   Families& all = *families_;

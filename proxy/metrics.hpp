@@ -35,6 +35,7 @@ class Metrics {
   void count_start();
   void count_end(const AuditRecord& record, std::optional<RefusalCode> code, double seconds);
   void count_upstream_connection();
+  void note_files(bool are_in_force);
   void count_reload(bool succeeded);
 
   // In Prometheus's text format. Called from one thread only.

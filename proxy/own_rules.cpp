@@ -61,7 +61,7 @@ Result<std::size_t, Refusal> send_own_rules(Worker& worker, const RequestHead& r
   // Writing out a large policy takes a while, and other boxes share this thread.
   const Snapshot& snapshot = *worker.snapshot();
   const Charge charge{"own rules", {}, {10, std::chrono::seconds(1)}, 1};
-  if (const auto taken = worker.services().rates.take(snapshot.box, {charge}, worker.loop().now()); !taken) {
+  if (const auto taken = worker.box().rates.take({charge}, worker.loop().now()); !taken) {
     return taken.error();
   }
   const std::string page = rules_page(snapshot, worker.services().oversight);

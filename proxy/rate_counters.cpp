@@ -46,15 +46,14 @@ Deadline RateCounters::Window::has_room_at(const Charge& charge, Deadline now) c
   return time;
 }
 
-Result<void, Refusal> RateCounters::take(const std::string& box, const std::vector<Charge>& charges,
-                                         Deadline now) {
+Result<void, Refusal> RateCounters::take(const std::vector<Charge>& charges, Deadline now) {
   if (charges.empty()) return {};
   const std::lock_guard lock(mutex_);
   if (windows_.size() >= tidy_at_) forget_idle(now);
   const Charge* tightest = nullptr;
   Deadline has_room_at = now;
   for (const Charge& charge : charges) {
-    Window& window = windows_[{box, charge.counter}];
+    Window& window = windows_[charge.counter];
     window.forget_lapsed(now);
     if (const Deadline time = window.has_room_at(charge, now); time > has_room_at) {
       has_room_at = time;
@@ -62,11 +61,11 @@ Result<void, Refusal> RateCounters::take(const std::string& box, const std::vect
     }
   }
   if (tightest != nullptr) return limit_reached(*tightest, has_room_at - now);
-  for (const Charge& charge : charges) windows_[{box, charge.counter}].add(charge, now);
+  for (const Charge& charge : charges) windows_[charge.counter].add(charge, now);
   return {};
 }
 
-// Boxes and rules come and go.
+// Rules come and go.
 void RateCounters::forget_idle(Deadline now) {
   std::erase_if(windows_, [&](const auto& entry) {
     return entry.second.entries.empty() || entry.second.entries.back().lapses <= now;

@@ -11,12 +11,12 @@
 
 namespace keyweir {
 
-// What each box has used of its rules' limits. A counter is known by what its rule says, not by where the
+// What one box has used of its rules' limits. A counter is known by what its rule says, not by where the
 // rule stands, so it outlives a reload. Safe to share between threads.
 class RateCounters {
  public:
   // Takes all of the charges, or none. No span of a limit's period ever holds more than its count.
-  Result<void, Refusal> take(const std::string& box, const std::vector<Charge>& charges, Deadline now);
+  Result<void, Refusal> take(const std::vector<Charge>& charges, Deadline now);
 
  private:
   // Uses that are close in time share an entry, so that a window's size does not depend on its limit.
@@ -38,7 +38,7 @@ class RateCounters {
   void forget_idle(Deadline now);
 
   std::mutex mutex_;
-  std::map<std::pair<std::string, std::string>, Window> windows_;
+  std::map<std::string, Window> windows_;
   std::size_t tidy_at_ = 0;
 };
 

@@ -113,6 +113,24 @@ std::vector<SandboxSettings> SandboxSettings::parse(const YamlNode& section, con
   return boxes;
 }
 
+std::vector<std::string> SandboxSettings::identities() const {
+  std::vector<std::string> all = accounts;
+  if (token) all.push_back(token->describe());
+  for (const SandboxListener& listener : listeners) all.push_back(listener.key());
+  return all;
+}
+
+bool is_same_holder(const std::vector<std::string>& earlier, const std::vector<std::string>& later) {
+  const auto covers = [](const std::string& wide, const std::string& narrow) {
+    return wide == narrow || (wide.ends_with(':') && narrow.starts_with(wide));
+  };
+  const auto overlap = [&](const std::string& a, const std::string& b) {
+    return covers(a, b) || covers(b, a);
+  };
+  return earlier == later || std::find_first_of(earlier.begin(), earlier.end(), later.begin(), later.end(),
+                                                overlap) != earlier.end();
+}
+
 TokenReviewSettings TokenReviewSettings::parse(const std::optional<YamlNode>& section,
                                                const SecretStores& stores) {
   if (section) section->allow_keys({"api", "ca", "token", "audience"});

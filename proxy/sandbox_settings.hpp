@@ -24,11 +24,17 @@ struct SandboxSettings {
   std::vector<std::string> accounts{};  // `NAMESPACE:NAME`, or `NAMESPACE:` for all of a namespace
 
   bool logs_in() const { return listeners.empty(); }
+  // Each way in which a client shows that it is this box's.
+  std::vector<std::string> identities() const;
 
   // Throws UserError.
   static std::vector<SandboxSettings> parse(const YamlNode& section, const SecretStores& stores,
                                             const ProviderSet& providers, const Limits& limits);
 };
+
+// Whether a name with these identities, and later those, is still the same box's. If they have none in
+// common, it has been given to another, which inherits nothing.
+bool is_same_holder(const std::vector<std::string>& earlier, const std::vector<std::string>& later);
 
 // The config's `token_review:`: how Kubernetes is asked whose a service account token is.
 struct TokenReviewSettings {

@@ -18,6 +18,7 @@ namespace {
 
 constexpr std::size_t most_idle_upstreams = 1024;
 constexpr std::chrono::hours renewal_check_interval{1};
+constexpr std::chrono::hours log_removal_interval{1};
 constexpr std::chrono::seconds chore_interval{1};
 constexpr std::size_t least_crowd = 256;
 
@@ -47,9 +48,15 @@ class Server::State {
                   options.on_record, options.is_off_limits},
         most_connections_(connections_that_descriptors_allow(options.threads)),
         allow_remote_(options.allow_remote),
-        roster_(std::make_shared<const Roster>(setup, services_.budgets, nullptr)) {
+        state_folder_(setup.state),
+        max_log_age_(setup.rotation.max_age),
+        roster_(std::make_shared<const Roster>(setup, services_.budgets, nullptr)),
+        doors_(crews_, options.allow_remote ? std::nullopt : std::optional(options.allowed_users)) {
     services_.oversight = options.oversight;
-    Doors::NewSockets sockets = doors_.prepare(*roster_, allow_remote_);
+    Doors::NewSockets sockets = doors_.prepare(*roster_, allow_remote_, unopened);
+    if (!unopened.empty()) throw UserError(unopened.front());
+    services_.metrics.note_files(setup.problems.empty());
+    remove_old_logs(state_folder_, max_log_age_, audit_file);
     const std::size_t idle_each = std::min(most_idle_upstreams, most_connections_ / 2 / options.threads + 1);
     for (std::size_t i = 0; i < options.threads; ++i) {
       crews_.push_back(std::make_unique<Crew>(services_, roster_, Crew::Options{options.threads, idle_each}));
@@ -65,10 +72,12 @@ class Server::State {
     chores_.loop.stop();
     for (const auto& crew : crews_) crew->loop().stop();
     for (std::thread& thread : threads_) thread.join();
+    crews_.clear();
+    JobQueue::wait_for_running_jobs();
   }
 
   std::string listen(Door door, std::string_view address, bool allow_remote) {
-    Doors::Sockets sockets = Doors::bind(door, address, allow_remote);
+    Doors::Sockets sockets = doors_.bind(door, address, allow_remote);
     if (sockets.stream.place) doors_.guard(*sockets.stream.place);
     std::string name = sockets.stream.name;
     open(door, std::move(sockets));
@@ -84,16 +93,27 @@ class Server::State {
   Result<void> reload(const std::function<Setup()>& load) {
     services_.audit.reopen();
     Result<void> outcome;
+    bool is_whole = false;
     try {
-      auto roster = std::make_shared<const Roster>(load(), services_.budgets, roster_.get());
-      Doors::NewSockets sockets = doors_.prepare(*roster, allow_remote_);
-      roster_ = std::move(roster);
+      const Setup setup = load();
+      auto roster = std::make_shared<const Roster>(setup, services_.budgets, roster_.get());
+      Doors::NewSockets sockets = doors_.prepare(*roster, allow_remote_, unopened);
+      // Held to the end, so that freeing it falls to no event loop.
+      const auto earlier = std::exchange(roster_, std::move(roster));
+      forget_grants(*earlier);
       use_roster(std::move(sockets));
+      forget_grants(*earlier);  // a removed box's held request could be approved until now
+      is_whole = setup.problems.empty() && unopened.empty();
     } catch (const std::exception& error) {
       outcome = Error{error.what()};
     }
-    services_.metrics.count_reload(static_cast<bool>(outcome));
+    services_.metrics.count_reload(is_whole);
     return outcome;
+  }
+
+  bool can_open_more() const {
+    std::vector<std::string> problems;
+    return !unopened.empty() && !doors_.prepare(*roster_, allow_remote_, problems).empty();
   }
 
   void announce_leaving() {
@@ -112,8 +132,20 @@ class Server::State {
 
   const Path audit_file;
   std::vector<SandboxListener> newly_opened;
+  std::vector<std::string> unopened;
 
  private:
+  // Those of each name that has lost its box, or is a new box's.
+  void forget_grants(const Roster& earlier) {
+    if (!services_.oversight.grants) return;
+    for (const auto& [from, to] : {std::pair(&earlier, roster_.get()), std::pair(roster_.get(), &earlier)}) {
+      for (const auto& [name, box] : from->boxes) {
+        const Snapshot* other = to->find(name);
+        if (other == nullptr || other->state != box->state) services_.oversight.grants->forget(name);
+      }
+    }
+  }
+
   void use_roster(Doors::NewSockets sockets) {
     // Two listeners take the descriptors of one connection.
     const std::size_t displaced = std::min(count_listeners(*roster_) / 2, most_connections_ - 1);
@@ -125,6 +157,10 @@ class Server::State {
   void do_chores() {
     renew_authority();
     release_memory_after_crowd();
+    if (const Deadline now = SteadyClock::now(); now >= logs_due_) {
+      logs_due_ = now + log_removal_interval;
+      remove_old_logs(state_folder_, max_log_age_, audit_file);
+    }
     chore_timer_.set(chore_interval);
   }
 
@@ -149,6 +185,8 @@ class Server::State {
   Services services_;
   std::size_t most_connections_;
   bool allow_remote_;
+  Path state_folder_;
+  Duration max_log_age_;
   std::shared_ptr<const Roster> roster_;
   Deadline drain_ends_ = Deadline::max();
 
@@ -156,11 +194,12 @@ class Server::State {
   Standing standing_;
   Runtime chores_{Limits{}, std::make_shared<Budget>(SIZE_MAX)};
   WallClock::time_point renewal_checked_ = WallClock::now();
+  Deadline logs_due_ = SteadyClock::now() + log_removal_interval;
   bool renewal_has_failed_ = false;
   std::size_t largest_crowd_ = 0;  // of connections, since memory was last released
   Timer chore_timer_{chores_.loop, [this] { do_chores(); }};
 
-  Doors doors_{crews_};
+  Doors doors_;
   std::vector<std::unique_ptr<Crew>> crews_;
   std::vector<std::thread> threads_;
 };
@@ -180,10 +219,14 @@ void Server::adopt(Door door, Descriptor socket) {
   ::fcntl(socket.get(), F_SETFL, O_NONBLOCK);
   if (type == SOCK_DGRAM) return state_->open(door, {.datagrams = std::move(socket)});
   set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY);
-  state_->open(door, {.stream = {std::move(socket)}});
+  // Nobody but the box can reach a listener in the box's own network namespace.
+  const bool is_shared = is_on_own_loopback(socket.get());
+  state_->open(door, {.stream = {std::move(socket)}, .checks_user = is_shared});
 }
 
 const std::vector<SandboxListener>& Server::newly_opened() const { return state_->newly_opened; }
+const std::vector<std::string>& Server::unopened() const { return state_->unopened; }
+bool Server::can_open_more() const { return state_->can_open_more(); }
 const Path& Server::audit_file() const { return state_->audit_file; }
 void Server::announce_leaving() { state_->announce_leaving(); }
 Result<void> Server::reload(const std::function<Setup()>& load) { return state_->reload(load); }

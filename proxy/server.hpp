@@ -25,7 +25,8 @@ class Server {
     Oversight oversight{};
     // More places that no box may reach, whatever its policy says. Called on workers' threads.
     std::function<bool(const IpAddress&, std::uint16_t port)> is_off_limits{};
-    bool allow_remote = false;  // for the sandboxes' own listeners
+    bool allow_remote = false;           // for the sandboxes' own listeners; it also admits every local user
+    std::vector<uid_t> allowed_users{};  // to loopback listeners, beside this user and root
   };
 
   using Door = keyweir::Door;
@@ -44,6 +45,9 @@ class Server {
 
   // The sandboxes' listeners that the last good load opened, with their real ports.
   const std::vector<SandboxListener>& newly_opened() const;
+  // Why each of the others could not be opened. At the start, that is an error.
+  const std::vector<std::string>& unopened() const;
+  bool can_open_more() const;
   const Path& audit_file() const;
 
   // When it returns, all requests, also those under way, go by what `load` gave. If that fails, nothing

@@ -19,7 +19,11 @@ Snapshot::Snapshot(const Commons& commons, std::string name, Policy rules, const
       limits(sandbox != nullptr                ? sandbox->limits
              : commons.setup.sandboxes.empty() ? commons.setup.limits
                                                : commons.setup.limits.for_sandbox(std::nullopt)),
-      state(previous != nullptr ? previous->state : std::make_shared<BoxState>(commons.budgets)),
+      state(previous != nullptr &&
+                    is_same_holder(previous->identities,
+                                   sandbox != nullptr ? sandbox->identities() : std::vector<std::string>())
+                ? previous->state
+                : std::make_shared<BoxState>(commons.budgets)),
       network(commons.network),
       broker(commons.setup.providers,
              {.box = box,
@@ -31,10 +35,11 @@ Snapshot::Snapshot(const Commons& commons, std::string name, Policy rules, const
               .buffered_bytes = state->budgets.buffered_bytes,
               .run_identity = commons.setup.run_identity,
               .shared = commons.shared_values},
-             previous != nullptr ? &previous->broker : nullptr),
+             previous != nullptr && previous->state == state ? &previous->broker : nullptr),
       authority(commons.authority) {
   if (sandbox == nullptr) return;
   listeners = sandbox->listeners;
+  identities = sandbox->identities();
   const Doorkeeper::Context context{commons.http, commons.setup.state, limits.secret_timeout};
   const Doorkeeper* last_keeper = previous != nullptr ? previous->keeper.get() : nullptr;
   if (sandbox->token) {
@@ -106,6 +111,7 @@ void Roster::apportion(const Budgets& whole, std::size_t most_connections) const
     own.buffered_bytes->set_limit(box.limits.buffered_bytes, assured_bytes);
     own.requests->set_limit(std::min(box.limits.requests, most_requests), assured);
     own.lookups->set_limit(box.limits.lookups, assured);
+    box.state->audit->set_limit(box.limits.refusal_records);
   };
   set_limits(*nobody);
   for (const auto& [name, box] : boxes) set_limits(*box);

@@ -38,7 +38,8 @@ struct Setup {
   ApprovalSettings approvals{};
   std::vector<Sandbox> sandboxes{};
   TokenReviewSettings token_review{};
-  std::string run_identity{};  // under `run`: see Broker::Options
+  std::vector<std::string> problems{};  // of policies that did not load, and what their boxes have instead
+  std::string run_identity{};           // under `run`: see Broker::Options
 };
 
 // The policy that refuses everything.
@@ -72,6 +73,7 @@ struct Snapshot {
   Broker broker;
   std::shared_ptr<Authority> authority;
   std::vector<SandboxListener> listeners;
+  std::vector<std::string> identities;
   std::shared_ptr<Doorkeeper> keeper;  // null unless its clients log in
 };
 

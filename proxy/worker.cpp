@@ -28,6 +28,10 @@ std::optional<Refusal> Worker::overload() const {
     return Refusal{RefusalCode::overloaded,
                    "The audit log cannot be written, and no request goes unrecorded."};
   }
+  if (!services_.audit.has_room(*box().audit)) {
+    return Refusal{RefusalCode::overloaded,
+                   "This sandbox sends requests faster than the audit log takes them."};
+  }
   if (runtime_.buffered_bytes->exhausted())
     return Refusal{RefusalCode::overloaded, "The proxy's buffers are full."};
   if (const Budget& requests = *box().budgets.requests; requests.used() > requests.cap())  // with this one

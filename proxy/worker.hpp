@@ -10,7 +10,6 @@
 #include "proxy/io/runtime.hpp"
 #include "proxy/io/tls_context.hpp"
 #include "proxy/metrics.hpp"
-#include "proxy/rate_counters.hpp"
 #include "proxy/snapshot.hpp"
 
 namespace keyweir {
@@ -26,7 +25,6 @@ struct Services {
   std::function<bool(const IpAddress&, std::uint16_t port)> is_off_limits;
   Budgets budgets{};
   Oversight oversight{};
-  RateCounters rates{};
 };
 
 // The addresses of the process's listeners, by port.
@@ -51,6 +49,9 @@ class Worker {
   // The snapshot is the same box's. What was verified under the old trust and names is not reused.
   void use(std::shared_ptr<const Snapshot> snapshot, std::size_t most_idle_upstreams);
   void close_pool() { pool_ = nullptr; }
+  // Its box is gone, and it lasts only until the connections have closed.
+  void retire() { is_retired_ = true; }
+  bool is_retired() const { return is_retired_; }
 
   // Why no new work can be taken on now, if so.
   std::optional<Refusal> overload() const;
@@ -63,6 +64,7 @@ class Worker {
   std::shared_ptr<const Snapshot> snapshot_;
   Runtime runtime_;
   std::shared_ptr<Pool> pool_;
+  bool is_retired_ = false;
 };
 
 }  // namespace keyweir

@@ -1,6 +1,7 @@
 #include "cli/serve/serve.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <pwd.h>
 
 #include <csignal>
 #include <future>
@@ -11,6 +12,7 @@
 #include "cli/config.hpp"
 #include "cli/file_watch.hpp"
 #include "cli/oversight/policy_access.hpp"
+#include "cli/serve/last_good.hpp"
 #include "control/control.hpp"
 #include "proxy/io/event_loop.hpp"
 #include "proxy/server.hpp"
@@ -23,6 +25,15 @@ constexpr Duration drain_check_interval{10};
 constexpr Duration watch_interval{500};
 constexpr Duration retry_interval{5000};
 
+uid_t user_named(const std::string& name) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is no other thread yet
+  if (const passwd* user = ::getpwnam(name.c_str())) return user->pw_uid;
+  const auto number = parse_number(name);
+  if (!number || *number >= std::numeric_limits<uid_t>::max())
+    throw UserError(fmt::format("--allow-user: there is no user '{}'", printable(name)));
+  return static_cast<uid_t>(*number);
+}
+
 Server::Options server_options(const ServeFlags& flags) {
   const auto threads = parse_number(flags.threads.value_or("1"));
   if (!threads || *threads < 1 || *threads > most_threads) {
@@ -30,6 +41,7 @@ Server::Options server_options(const ServeFlags& flags) {
   }
   Server::Options options{
       .threads = *threads, .version = KEYWEIR_VERSION, .allow_remote = flags.allow_remote};
+  for (const std::string& name : flags.allow_user) options.allowed_users.push_back(user_named(name));
   if (flags.audit) options.audit = expand_path(*flags.audit, {});
   return options;
 }
@@ -60,7 +72,7 @@ class Serving {
 
   void run() {
     loop_.on_signals({SIGHUP, SIGTERM, SIGINT},
-                     [this](int signal) { signal == SIGHUP ? static_cast<void>(reload(true)) : leave(); });
+                     [this](int signal) { signal == SIGHUP ? static_cast<void>(reload()) : leave(); });
     start();
     if (flags_.watch) watch_timer_.set(watch_interval);
     loop_.run();
@@ -94,6 +106,8 @@ class Serving {
     server_.emplace(options, setup);
     control_->open(server_->audit_file(), [this] { return reload_for_control(); });
     if (flags_.learn) log_line(learning_warning);
+    for (const std::string& problem : setup.problems) log_line(problem);
+    note_problems(setup.problems);
     if (flags_.metrics) open(Door::status, *flags_.metrics);
     for (const std::string& address : flags_.transparent) open(Door::transparent, address);
     for (const std::string& address : flags_.dns) open(Door::dns, address);
@@ -124,7 +138,7 @@ class Serving {
 
   // On the control socket's thread.
   Result<void> reload_for_control() {
-    const auto task = std::make_shared<std::packaged_task<Result<void>()>>([this] { return reload(true); });
+    const auto task = std::make_shared<std::packaged_task<Result<void>()>>([this] { return reload(); });
     auto outcome = task->get_future();
     loop_.mailbox()->post([task] { (*task)(); });
     while (outcome.wait_for(watch_interval) != std::future_status::ready) {
@@ -133,30 +147,60 @@ class Serving {
     return outcome.get();
   }
 
-  Result<void> reload(bool says_it_again) {
+  // Succeeds if the config is in force, even if some box's policy or listener is not.
+  Result<void> reload(bool says_it_again = true) {
     std::optional<Setup> setup;
     Result<void> reloaded = server_->reload([&] { return setup.emplace(load()); });
-    const std::string report = reloaded ? "reloaded" : "reload failed: " + reloaded.error().message;
-    if (reloaded) {
-      control_->use(setup->approvals, files_of_boxes(locations_, *setup));
-      try {
-        open_default_listener();
-      } catch (const UserError& error) {
-        log_line(error.what());
-      }
-      announce();
+    if (!reloaded) {
+      note_failure(reloaded.error().message, says_it_again);
+      return reloaded;
     }
-    if (std::exchange(last_report_, report) != report || says_it_again) log_line(report);
-    // What was missing may be a file that is not watched yet.
-    retry_at_ = reloaded ? Deadline::max() : SteadyClock::now() + retry_interval;
+    control_->use(setup->approvals, files_of_boxes(locations_, *setup));
+    try {
+      open_default_listener();
+    } catch (const UserError& error) {
+      log_line(error.what());
+    }
+    announce();
+    note_problems(setup->problems);
+    std::vector<std::string> problems = setup->problems;
+    problems.insert(problems.end(), server_->unopened().begin(), server_->unopened().end());
+    log_line(problems.empty() ? "reloaded"
+                              : fmt::format("reload failed: {}; all other changes are in force",
+                                            fmt::join(problems, "; ")));
     return reloaded;
+  }
+
+  // What was missing may be a file that is not watched yet, so both of these have the files read again later.
+  void note_failure(const std::string& reason, bool says_it_again) {
+    if (std::exchange(last_failure_, reason) != reason || says_it_again) log_line("reload failed: " + reason);
+    retry_at_ = SteadyClock::now() + retry_interval;
+  }
+
+  void note_problems(const std::vector<std::string>& problems) {
+    last_failure_.clear();
+    policy_problems_ = problems;
+    const bool is_whole = problems.empty() && server_->unopened().empty();
+    retry_at_ = is_whole ? Deadline::max() : SteadyClock::now() + retry_interval;
+  }
+
+  // A reload costs every box its cached secrets and pooled connections, so one box's lasting mistake must not
+  // cause one each time.
+  void retry() {
+    if (!last_failure_.empty()) return static_cast<void>(reload(false));
+    try {
+      const Setup setup = load_();
+      if (setup.problems != policy_problems_ || server_->can_open_more()) return static_cast<void>(reload());
+      retry_at_ = SteadyClock::now() + retry_interval;
+    } catch (const std::exception& error) {
+      note_failure(error.what(), false);
+    }
   }
 
   void watch() {
     const FileWatch::Change change = files_.look();
-    if (change == FileWatch::Change::settled) static_cast<void>(reload(true));
-    if (change == FileWatch::Change::none && SteadyClock::now() >= retry_at_)
-      static_cast<void>(reload(false));
+    if (change == FileWatch::Change::settled) static_cast<void>(reload());
+    if (change == FileWatch::Change::none && SteadyClock::now() >= retry_at_) retry();
     watch_timer_.set(SteadyClock::now() + watch_interval);
   }
 
@@ -186,7 +230,8 @@ class Serving {
   Timer drain_check_{
       loop_, [this] { server_->is_drained() ? loop_.stop() : drain_check_.set(drain_check_interval); }};
   std::vector<std::string> unannounced_;
-  std::string last_report_;
+  std::string last_failure_;
+  std::vector<std::string> policy_problems_;
   Deadline retry_at_ = Deadline::max();
   bool wants_listener_ = false;
   bool has_listener_ = false;
@@ -196,15 +241,16 @@ class Serving {
 int serve_boxes(const ServeFlags& flags, const Locations& locations) {
   // Settled at the start, so that no reload turns to a policy that happens to lie in this folder.
   std::optional<bool> has_own_box;
+  bool had_config = false;
+  LastGoodPolicies policies;
   return serve(flags, locations, [&] {
+    // One that has gone missing is a broken config, not an empty one.
+    const bool has_config = std::filesystem::exists(locations.config());
+    if (had_config && !has_config) throw UserError(locations.config().string() + " is gone");
+    had_config = has_config;
     const Config config = load_config(locations);
     if (!has_own_box) has_own_box = has_default_box(locations, config);
-    Setup setup =
-        make_setup(locations, config, *has_own_box ? load_policy(locations, config) : empty_policy());
-    if (!*has_own_box) setup.box.clear();
-    setup.sandboxes = load_sandboxes(config);
-    setup.token_review = config.token_review;
-    return setup;
+    return policies.load(locations, config, *has_own_box);
   });
 }
 
@@ -224,7 +270,9 @@ void add_serve(Command root) {
                    "Answer DNS for redirected clients; nothing is forwarded");
   command.option("--metrics", "HOST:PORT", flags->metrics, "Serve /metrics, /healthz and /readyz");
   command.flag("--allow-remote", flags->allow_remote,
-               "Permit a listener beyond loopback: whoever reaches it can spend the secrets");
+               "Permit a listener beyond loopback, and any user: whoever reaches it can spend the secrets");
+  command.repeated("--allow-user", "NAME", flags->allow_user,
+                   "Admit this local user to loopback listeners, beside their owner and root");
   command.option("--audit", "FILE|-", flags->audit, "The audit log [a new file in the state folder]");
   command.option("--threads", "N", flags->threads, "Event loops [1]");
   command.flag("--watch", flags->watch, "Reload whenever the config or a policy changes");

@@ -16,6 +16,7 @@ struct ServeFlags {
   std::vector<std::string> dns{};
   std::optional<std::string> metrics{};
   bool allow_remote = false;
+  std::vector<std::string> allow_user{};
   std::optional<std::string> audit{};
   std::optional<std::string> threads{};
   bool watch = false;

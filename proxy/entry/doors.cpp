@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "base/log.hpp"
 #include "proxy/entry/dns.hpp"
 #include "proxy/entry/entry.hpp"
 #include "proxy/logbook.hpp"
@@ -32,12 +33,26 @@ void run_on(EventLoop& loop, const std::function<void()>& work) {
   done.get();
 }
 
-Doors::Sockets Doors::bind(Door door, std::string_view address, bool allow_remote) {
+Doors::Doors(const std::vector<std::unique_ptr<Crew>>& crews, std::optional<std::vector<uid_t>> users)
+    : crews_(crews), users_(std::move(users)) {
+  if (!users_) return;
+  users_->insert(users_->begin(), {::geteuid(), 0});
+  peers_.emplace();
+}
+
+Doors::Sockets Doors::bind(Door door, std::string_view address, bool allow_remote) const {
   Sockets sockets{listen_on(address, allow_remote)};
   const std::optional<HostPort>& place = sockets.stream.place;
   if (!place && (door == Door::transparent || door == Door::dns))
     throw UserError(sockets.stream.name + ": this listener needs HOST:PORT");
   if (place && door == Door::dns) sockets.datagrams = bind_datagrams(*place);
+  // The others lead to no secret.
+  sockets.checks_user = users_ && place && (door == Door::proxy || door == Door::transparent);
+  if (sockets.checks_user && !is_on_own_loopback(sockets.stream.socket.get())) {
+    throw UserError(sockets.stream.name +
+                    ": this system does not say which user a connection comes from; listen on unix:PATH, or "
+                    "add --allow-remote to serve every user");
+  }
   return sockets;
 }
 
@@ -64,14 +79,16 @@ OwnListeners Doors::own_listeners() const {
   return all;
 }
 
-Doors::NewSockets Doors::prepare(const Roster& roster, bool allow_remote) const {
+Doors::NewSockets Doors::prepare(const Roster& roster, bool allow_remote,
+                                 std::vector<std::string>& problems) const {
+  problems.clear();
   NewSockets added;
   for (const auto& [key, wanted] : listeners_of(roster)) {
     if (of_sandboxes_.contains(key)) continue;
     try {
       added.emplace(key, bind(wanted.door, wanted.address, allow_remote));
     } catch (const UserError& error) {
-      throw UserError("the sandbox '" + wanted.box + "': " + error.what());
+      problems.push_back("the sandbox '" + wanted.box + "': " + error.what());
     }
   }
   return added;
@@ -93,8 +110,8 @@ std::vector<SandboxListener> Doors::change_to(const std::shared_ptr<const Roster
       for (const auto& close : entry.second.closers) close();
       return true;
     });
-    for (const auto& [key, owner] : wanted)
-      of_sandboxes_[key].owner = std::make_shared<SandboxListener>(owner);
+    for (auto& [key, listener] : of_sandboxes_)
+      listener.owner = std::make_shared<SandboxListener>(wanted.at(key));
     use_roster(*crews_.front());
     for (auto& [key, sockets] : added) {
       opened.push_back({wanted.at(key).box, wanted.at(key).door, sockets.stream.name});
@@ -113,10 +130,35 @@ void Doors::start(Listener& listener, Sockets sockets) {
                                                    [&] { return worker_behind(crew, *listener.owner); }));
   }
   if (sockets.stream.socket) {
-    listener.closers.push_back(accept_connections(
-        crew.loop(), std::move(sockets.stream),
-        [this, &listener](Descriptor socket) { deal(std::move(socket), listener.owner); }));
+    listener.closers.push_back(
+        accept_connections(crew.loop(), std::move(sockets.stream),
+                           [this, &listener, checks_user = sockets.checks_user && users_](Descriptor socket) {
+                             if (!checks_user || admits_user(socket, listener.owner->door))
+                               deal(std::move(socket), listener.owner);
+                           }));
   }
+}
+
+// Turns any other away, as nobody's, so that a stranger uses up nothing of a box's.
+bool Doors::admits_user(Descriptor& socket, Door door) {
+  const auto redirected_from = door == Door::transparent ? original_destination(socket.get()) : std::nullopt;
+  const PeerUsers::Verdict verdict = peers_->check(socket.get(), redirected_from, *users_);
+  if (verdict == PeerUsers::Verdict::listed) return true;
+  // One that has left without a word, such as a health check, made no request.
+  char first = 0;
+  if (verdict == PeerUsers::Verdict::gone && ::recv(socket.get(), &first, 1, MSG_PEEK) <= 0) return false;
+  if (verdict == PeerUsers::Verdict::other && !std::exchange(has_named_the_cure_, true))
+    log_line("another user of this machine was refused; `serve --allow-user NAME` admits one");
+  Refusal refusal{
+      RefusalCode::unknown_sandbox,
+      "This proxy serves only the user who runs it. `keyweir serve --allow-user NAME` admits another."};
+  refusal.status = 403;
+  Worker& lobby = crews_.front()->lobby();
+  auto channel = std::make_unique<Channel>(lobby.runtime(), std::move(socket));
+  const bool can_answer = channel->count_toward(turned_away_).try_set(1);
+  log_refused_connection(lobby, refusal, std::nullopt, can_answer ? refusal.status : 0);
+  if (can_answer) refuse_connection(std::move(channel), refusal);
+  return false;
 }
 
 void Doors::deal(Descriptor socket, const std::shared_ptr<const SandboxListener>& owner) {

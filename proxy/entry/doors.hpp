@@ -8,6 +8,7 @@
 #include "proxy/crew.hpp"
 #include "proxy/entry/door.hpp"
 #include "proxy/entry/listener.hpp"
+#include "proxy/io/peer_users.hpp"
 
 namespace keyweir {
 
@@ -22,20 +23,22 @@ class Doors {
   struct Sockets {
     BoundSocket stream{};
     Descriptor datagrams{};
+    bool checks_user = false;  // every user of this machine can connect to it
   };
   using NewSockets = std::map<std::string, Sockets>;
 
-  explicit Doors(const std::vector<std::unique_ptr<Crew>>& crews) : crews_(crews) {}
+  // Loopback listeners serve this user, root and `users`. Without a list, they serve anyone.
+  Doors(const std::vector<std::unique_ptr<Crew>>& crews, std::optional<std::vector<uid_t>> users);
 
   // Throws UserError.
-  static Sockets bind(Door door, std::string_view address, bool allow_remote);
+  Sockets bind(Door door, std::string_view address, bool allow_remote) const;
   // For the setup's own box, or for those who log in.
   void open(Door door, Sockets sockets);
   // No box may be connected to this.
   void guard(const HostPort& place);
 
-  // Binds the listeners that a roster adds, and changes nothing yet. Throws UserError.
-  NewSockets prepare(const Roster& roster, bool allow_remote) const;
+  // Binds the listeners that a roster adds, and changes nothing yet. `problems` is set to why some failed.
+  NewSockets prepare(const Roster& roster, bool allow_remote, std::vector<std::string>& problems) const;
   // Closes those that it lacks, gives it to the crews, and opens the new, which it returns with their real
   // ports.
   std::vector<SandboxListener> change_to(const std::shared_ptr<const Roster>& roster, NewSockets added);
@@ -48,11 +51,15 @@ class Doors {
   };
 
   void start(Listener& listener, Sockets sockets);
+  bool admits_user(Descriptor& socket, Door door);
   void deal(Descriptor socket, const std::shared_ptr<const SandboxListener>& owner);
   void admit(Crew& crew, Descriptor socket, const SandboxListener& owner);
   OwnListeners own_listeners() const;
 
   const std::vector<std::unique_ptr<Crew>>& crews_;
+  std::optional<std::vector<uid_t>> users_;
+  std::optional<PeerUsers> peers_;  // used on the first crew's thread
+  bool has_named_the_cure_ = false;
   std::list<Listener> fixed_;
   std::map<std::string, Listener> of_sandboxes_;  // by key
   std::vector<HostPort> guarded_;

@@ -122,7 +122,11 @@ class Tunnel final : public Resident {
   }
 
   void on_notice(Notice notice) override {
-    if (notice == Notice::stop) return abort();
+    if (notice == Notice::stop || worker_.is_retired()) {
+      logbook_.note_refusal(
+          {worker_.is_retired() ? RefusalCode::unknown_sandbox : RefusalCode::proxy_stopped, {}});
+      return abort();
+    }
     if (notice != Notice::reload) return;
     Decision decision = worker_.snapshot()->policy.decide_tunnel(arrival_.destination);
     if (const auto* refusal = std::get_if<Refusal>(&decision)) return fail(*refusal);
@@ -138,6 +142,7 @@ class Tunnel final : public Resident {
 
   void abort() {
     dial_ = nullptr;
+    logbook_.is_cut_short = origin_.channel != nullptr;
     for (const Side* side : {&box_, &origin_}) {
       if (!side->channel) continue;
       side->channel->flush();

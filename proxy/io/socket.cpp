@@ -44,6 +44,12 @@ SocketAddress SocketAddress::local_end_of(int fd) {
   return result;
 }
 
+SocketAddress SocketAddress::remote_end_of(int fd) {
+  SocketAddress result;
+  ::getpeername(fd, result.get(), result.size_pointer());
+  return result;
+}
+
 std::optional<HostPort> SocketAddress::host_port() const {
   const auto address = ip_address_of(*get());
   if (!address) return std::nullopt;

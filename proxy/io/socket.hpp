@@ -17,6 +17,7 @@ class SocketAddress {
   SocketAddress(const IpAddress& address, std::uint16_t port);
   static Result<SocketAddress> of_file(const Path& file);
   static SocketAddress local_end_of(int fd);
+  static SocketAddress remote_end_of(int fd);
 
   int family() const { return storage_.ss_family; }
   // Absent for a Unix socket.

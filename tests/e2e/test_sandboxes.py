@@ -235,7 +235,7 @@ def test_a_reload_cuts_those_whose_token_file_has_lost_it_but_not_those_whose_st
     assert_flows(kept)
 
 
-def test_a_listener_can_pass_to_another_box_and_a_failed_reload_changes_nothing(lab):
+def test_a_listener_can_pass_to_another_box_and_one_that_cannot_open_holds_up_nothing(lab):
     origin = lab.origin(echo)
     gateway = Gateway(lab)
     gateway.add("a", [origin.endpoint()], listen="unix:box.sock")
@@ -248,15 +248,11 @@ def test_a_listener_can_pass_to_another_box_and_a_failed_reload_changes_nothing(
     gateway.add("b", [], listen="unix:box.sock")
     gateway.add("c", [], listen=f"127.0.0.1:{origin.port}")
     assert gateway.reload().startswith("reload failed: the sandbox 'c': cannot listen on")
-    assert_flows(stream)
     assert proxy.metric("keyweir_last_reload_succeeded") == 0
-
-    del gateway.boxes["c"]
-    assert gateway.reload() == "reloaded"
     with pytest.raises(Aborted):
         stream.body
     assert view.client().attempt("GET", origin.url()) == "host_not_allowed"
-    del gateway.boxes["b"]
+    del gateway.boxes["b"], gateway.boxes["c"]
     assert gateway.reload() == "reloaded"
     assert not (lab.config_file.parent / "box.sock").exists()
 
@@ -330,7 +326,9 @@ def test_mistakes_in_a_sandbox_are_named(lab, entry, message):
     first = {"policy": lab.policy_file, "listen": "127.0.0.1:7" if "already" in message else "127.0.0.1:0"}
     sandboxes = {"first": first, "second": {"policy": lab.policy_file, **entry}}
     lab.configure([origin.endpoint(provider="api")], sandboxes=sandboxes)
-    complaint = lab.keyweir("serve", "--listen", "127.0.0.1:0", status=2).stderr
+    # A broken policy does not keep `serve` from starting.
+    command = ["check"] if "policy" in entry or "only" in message else ["serve", "--listen", "127.0.0.1:0"]
+    complaint = lab.keyweir(*command, status=2).stderr
     assert message in complaint and "pasted-in" not in complaint
 
 

@@ -69,12 +69,16 @@ func reloadNext(p *proxy) {
 	injected.add(goodReload)
 }
 
-// reloadBroken is no change on the timeline. The other files do flip, so a reload that takes any of them shows.
+// reloadBroken is no change on the timeline. Beside a broken config the policies do flip, so a reload that takes
+// any of them shows. Beside a broken policy nothing does, and its box must go on as it was.
 func reloadBroken(p *proxy, random *rand.Rand) {
-	writeGeneration(reloads.latest() + 1)
-	files := []string{"config.yaml", "alpha.yaml", "beta.yaml", "gamma.yaml", "delta.yaml"}
+	file, generation := "config.yaml", reloads.latest()+1
+	if chosen := boxes[random.IntN(len(boxes))]; random.IntN(2) == 0 && chosen.existsIn(generation-1) {
+		file, generation = chosen.name+".yaml", generation-1
+	}
+	writeGeneration(generation)
 	contents := []string{`{"version": 1, "endpoints": [`, `{"version": 1, "misspelt": true}`, "\x00\xff"}
-	writeFile(files[random.IntN(len(files))], []byte(contents[random.IntN(len(contents))]))
+	writeFile(file, []byte(contents[random.IntN(len(contents))]))
 	if p.reload() {
 		rightVerdict.broken("a broken file was reloaded")
 	}

@@ -203,7 +203,7 @@ func configOf(generation int) object {
 		"sandboxes": sandboxes,
 		"network":   object{"trust": []string{originRootFile}, "resolve": resolve},
 		"audit":     object{"rotate": "4MiB", "keep": 1000},
-		"limits":    object{"silence_timeout": silenceTimeout.String()},
+		"limits":    object{"silence_timeout": silenceTimeout.String(), "refusal_records": 1_000_000_000},
 	}
 }
 

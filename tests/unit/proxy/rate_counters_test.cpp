@@ -29,11 +29,11 @@ TEST_CASE("no span of a period holds more than the limit, and little less is let
     for (int round = 0; round < 300; ++round) {
       now += Duration(random() % (random() % 4 == 0 ? 20'000 : 40));
       const std::vector charges{charge_of("a", limit, 1 + random() % 3)};
-      if (const auto taken = counters.take("box", charges, now); !taken) {
+      if (const auto taken = counters.take(charges, now); !taken) {
         REQUIRE(used_within(1min + 60ms) + charges[0].amount > limit);
         if (random() % 4 > 0) continue;
         now += std::chrono::seconds(taken.error().retry_after_seconds);
-        REQUIRE(counters.take("box", charges, now));
+        REQUIRE(counters.take(charges, now));
       }
       uses.insert(uses.end(), charges[0].amount, now);
       REQUIRE(used_within(1min) <= limit);
@@ -41,14 +41,13 @@ TEST_CASE("no span of a period holds more than the limit, and little less is let
   }
 }
 
-TEST_CASE("a refused request uses nothing up, and each box has its own counters") {
+TEST_CASE("a refused request uses nothing up, and other counters do not push one out") {
   RateCounters counters;
   const Deadline now;
-  REQUIRE(counters.take("box", {charge_of("a", 1)}, now));
-  CHECK(counters.take("box", {charge_of("b", 1), charge_of("a", 1)}, now + 10s).error().retry_after_seconds ==
-        50);
-  CHECK(counters.take("box", {charge_of("b", 1)}, now + 10s));
-  for (int box = 0; box < 200; ++box)
-    CHECK(counters.take(std::to_string(box), {charge_of("a", 1)}, now + 20s));
-  CHECK_FALSE(counters.take("box", {charge_of("a", 1)}, now + 30s));
+  REQUIRE(counters.take({charge_of("a", 1)}, now));
+  CHECK(counters.take({charge_of("b", 1), charge_of("a", 1)}, now + 10s).error().retry_after_seconds == 50);
+  CHECK(counters.take({charge_of("b", 1)}, now + 10s));
+  for (int other = 0; other < 200; ++other)
+    CHECK(counters.take({charge_of(std::to_string(other), 1)}, now + 20s));
+  CHECK_FALSE(counters.take({charge_of("a", 1)}, now + 30s));
 }
