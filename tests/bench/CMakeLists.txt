@@ -16,6 +16,9 @@ configure_file(${PROJECT_SOURCE_DIR}/docs/performance.md performance.md COPYONLY
 add_test(NAME bench.publish
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run --build ${PROJECT_BINARY_DIR} --rounds 1 --scale 0.02 --publish performance.md)
 set_tests_properties(bench.publish PROPERTIES LABELS "bench;rig" SKIP_RETURN_CODE 77)
+add_test(NAME bench.neighbours
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/neighbours --build ${PROJECT_BINARY_DIR} --seconds 0.05 --scale 0.05)
+set_tests_properties(bench.neighbours PROPERTIES LABELS bench)
 
 add_executable(decision_bench decision_bench.cpp)
 target_link_libraries(decision_bench PRIVATE keyweir_policy)
