@@ -129,7 +129,7 @@ int inject_files(const InjectFlags& flags, const Locations& locations) {
     output += (output.empty() ? "" : "---\n") + object.to_yaml();
   }
   if (is_refused) return exit_no;
-  if (!has_pod) log_line("nothing was injected: the input has no pod, and no workload of a built-in kind");
+  if (!has_pod) log_line("nothing was injected: the input has no pod and no pod template");
   or_throw(write_all(STDOUT_FILENO, output));
   return exit_success;
 }

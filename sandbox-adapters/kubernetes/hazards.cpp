@@ -40,7 +40,10 @@ class HazardSearch {
 
   std::vector<std::string> run() {
     if (spec_["hostNetwork"].is_on()) report("hostNetwork puts it on the node's network");
-    if (settings_.mode == Mode::gateway) return found_;
+    if (settings_.mode == Mode::gateway) {
+      check_tokens_for_api();
+      return found_;
+    }
     for (const std::string_view key : {"hostPID", "hostIPC", "shareProcessNamespace"}) {
       if (spec_[key].is_on()) report(fmt::format("{} lets it reach other processes, as the sidecar's", key));
     }
@@ -64,6 +67,17 @@ class HazardSearch {
 
  private:
   void report(std::string_view what) { found_.push_back(printable(fmt::format("{}: {}", subject_, what))); }
+
+  // One with an audience, such as a service mesh's, is of no use at the API server.
+  void check_tokens_for_api() {
+    for (const auto& [name, volume] : volumes_) {
+      for (const Manifest& source : (*volume)["projected"]["sources"].items()) {
+        const Manifest& token = source["serviceAccountToken"];
+        if (!token.is_null() && token["audience"].text().empty())
+          report(fmt::format("the volume {} holds the service account's token", name));
+      }
+    }
+  }
 
   // YAML has many ways to write a number, so only the plain one is taken.
   void check_user(const Manifest& context) {

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <set>
-
 #include "base/result.hpp"
 #include "base/text.hpp"
 #include "sandbox-adapters/kubernetes/layout.hpp"
@@ -205,18 +203,13 @@ void ask_for_names_as_written(Manifest& spec) {
   put_first(spec.edit("dnsConfig").edit("options"), {name_and_value("ndots", "0")}, "name");
 }
 
-// The API server has mounted the token everywhere by the time that a webhook sees the pod.
+// Of a volume or a mount. The API server has mounted the token everywhere by the time that a webhook sees the
+// pod.
+bool is_automatic_token(const Manifest& item) { return item["name"].text().starts_with("kube-api-access-"); }
+
 void stop_mounting_the_token(Manifest& spec) {
   spec.edit("automountServiceAccountToken") = Manifest(Manifest::Kind::bare, "false");
-  std::set<std::string> mounted;
-  for (const std::string_view list : container_lists) {
-    for (const Manifest& container : spec[list].items()) {
-      for (const Manifest& mount : container["volumeMounts"].items()) mounted.insert(mount["name"].text());
-    }
-  }
-  std::erase_if(spec.edit("volumes").edit_items(), [&](const Manifest& volume) {
-    return volume["name"].text().starts_with("kube-api-access-") && !mounted.contains(volume["name"].text());
-  });
+  std::erase_if(spec.edit("volumes").edit_items(), is_automatic_token);
 }
 
 std::string annotated_name(const Manifest& pod, std::string_view annotation, const std::string& usual) {
@@ -247,31 +240,6 @@ PodSettings PodSettings::of(const Manifest& pod) {
           login != "token"};
 }
 
-std::vector<FoundPod> find_pods(Manifest& object) {
-  static const std::set<std::string_view> templated{"apps/Deployment", "apps/StatefulSet",
-                                                    "apps/DaemonSet",  "apps/ReplicaSet",
-                                                    "batch/Job",       "v1/ReplicationController"};
-  const std::string kind = object["kind"].text();
-  const std::string type = fmt::format("{}/{}", split(object["apiVersion"].text(), "/").front(), kind);
-  std::vector<FoundPod> found;
-  if (kind.ends_with("List") && !object["items"].items().empty()) {
-    for (Manifest& item : object.edit("items").edit_items()) {
-      for (FoundPod& pod : find_pods(item)) found.push_back(std::move(pod));
-    }
-  }
-  if (type != "v1/Pod" && type != "batch/CronJob" && !templated.contains(type)) return found;
-
-  const std::string owner = printable(fmt::format("{} {}", kind, object["metadata"]["name"].text()));
-  Manifest* pod = &object;
-  try {
-    if (kind == "CronJob") pod = &pod->edit("spec").edit("jobTemplate");
-    if (kind != "Pod") pod = &pod->edit("spec").edit("template");
-  } catch (const UserError& error) {
-    throw UserError(fmt::format("{}: {}", owner, error.what()));
-  }
-  return {{owner, object["metadata"]["namespace"].text(), pod}};
-}
-
 bool drops_capability(const Manifest& container, std::string_view capability) {
   const std::vector<Manifest>& dropped = container["securityContext"]["capabilities"]["drop"].items();
   return std::any_of(dropped.begin(), dropped.end(),
@@ -288,6 +256,7 @@ void inject_container(Manifest& container, const PodSettings& settings, const In
   if (settings.logs_in_as_account)
     mounts.push_back(read_only_mount("keyweir-login", "/var/run/secrets/keyweir"));
   put_first(container.edit("volumeMounts"), mounts, "mountPath");
+  std::erase_if(container.edit("volumeMounts").edit_items(), is_automatic_token);
 }
 
 void inject(Manifest& pod, const Injection& injection) {
@@ -300,12 +269,12 @@ void inject(Manifest& pod, const Injection& injection) {
     for (Manifest& container : spec.edit(list).edit_items()) inject_container(container, settings, injection);
   }
   put_first(spec.edit("volumes"), volumes_for(settings).items(), "name");
+  stop_mounting_the_token(spec);
   if (settings.mode == Mode::gateway) return;
   put_first(spec.edit("initContainers"),
             {with_image(redirect_template(), injection), with_image(sidecar_like(declared), injection)},
             "name");
   ask_for_names_as_written(spec);
-  stop_mounting_the_token(spec);
 }
 
 }  // namespace keyweir::kubernetes

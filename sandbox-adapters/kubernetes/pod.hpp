@@ -37,7 +37,7 @@ struct Injection {
   std::map<std::string, std::string> variables;
 };
 
-// The pods in a workload or a List, for changing. Any other object has none.
+// The pods in an object or a List, for changing. Throws UserError for containers that are in no pod.
 struct FoundPod {
   std::string owner;  // such as `Deployment agent`
   std::string name_space;

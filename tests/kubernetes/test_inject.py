@@ -114,11 +114,54 @@ def test_gateway_mode_adds_only_variables_and_the_ca(lab):
     assert inject(lab, injected, flags=flags) == [injected]
     [app] = injected["spec"].pop("containers")
     volume = {"name": "keyweir-public", "configMap": {"name": "keyweir-trust"}}
-    assert injected["spec"] == {"shareProcessNamespace": True, "volumes": [volume]}
+    assert injected["spec"] == {
+        "shareProcessNamespace": True,
+        "volumes": [volume],
+        "automountServiceAccountToken": False,
+    }
     assert set(app) == {"name", "image", "env", "volumeMounts"}
     assert app["env"][0]["valueFrom"] == {"secretKeyRef": {"name": "keyweir-team-a", "key": "token"}}
     assert variables(app)["https_proxy"] == "http://team-a:$(KEYWEIR_SANDBOX_TOKEN)@gw.infra.svc:80"
     assert variables(app)["NO_PROXY"].startswith(".svc,localhost")
+
+
+def test_gateway_mode_mounts_no_token_that_the_api_server_takes(lab):
+    def with_token(name, **token):
+        volumes = [
+            {"name": name, "projected": {"sources": [{"serviceAccountToken": {"path": "t", **token}}]}}
+        ]
+        app = {"volumeMounts": [{"name": name, "mountPath": ACCOUNT}]}
+        return pod(mode="gateway", app=app, volumes=volumes, automountServiceAccountToken=True)
+
+    spec = inject(lab, with_token("kube-api-access-x7k2p"))[0]["spec"]
+    assert spec["automountServiceAccountToken"] is False and "serviceAccountToken" not in json.dumps(spec)
+    assert mounts(spec["containers"][0]) == {"/var/run/keyweir": "keyweir-public"}
+    assert "the volume own holds the service account's token" in failure(lab, 1, with_token("own"))
+    assert len(inject(lab, with_token("mesh", audience="istio-ca"))) == 1
+
+
+@pytest.mark.parametrize("path", [TEMPLATE, ["template"], ["spec", "workers", "podTemplate"]])
+def test_a_custom_kinds_pod_template_is_injected(lab, path):
+    deployment, custom = inject(
+        lab, workload("apps/v1", "Deployment", TEMPLATE), workload("example.test/v1", "Sandbox", path)
+    )
+    assert inject(lab, custom) == [custom]
+    for key in path:
+        custom = custom[key]
+    assert custom == deployment["spec"]["template"]
+
+
+@pytest.mark.parametrize(
+    "spec, place",
+    [
+        ({"containers": [container()]}, "spec.containers"),
+        ({"templates": [{"container": container()}]}, "spec.templates[0].container"),
+        ({"steps": [container()]}, "spec.steps"),
+    ],
+)
+def test_containers_outside_any_pod_template_fail_the_command(lab, spec, place):
+    custom = {"apiVersion": "example.test/v1", "kind": "Flow", "metadata": {"name": "nightly"}, "spec": spec}
+    assert f"Flow nightly: {place} is not in a pod template" in failure(lab, 2, pod(), custom)
 
 
 def mounting(volume):

@@ -46,6 +46,7 @@ def test_a_call_is_brokered_another_is_refused_and_no_secret_is_in_the_pod(world
     assert json.loads(box("curl -sS https://api.example.test/no"))["code"] == "no_matching_rule"
     seen = box("env; find /etc /var -type f | xargs cat")
     assert "BEGIN CERTIFICATE" in seen and "PRIVATE KEY" not in seen
+    assert "serviceaccount" not in box("cat /proc/mounts")
 
 
 def test_a_service_accounts_token_logs_in_and_nothing_else_does(world, box):
