@@ -13,29 +13,46 @@ namespace keyweir {
 namespace {
 
 // No service here opens a URL, starts a program, resolves a name or reads the keychain or the clipboard, and
-// no sysctl gives another process's environment.
-constexpr std::string_view seatbelt_base = R"((version 1)
+// no sysctl gives another process's environment. `(deny default)` covers neither `process-info*`, which does,
+// nor F_MAKECOMPRESSED (80) and F_TRANSFEREXTENTS (110), which change a file through a read-only descriptor.
+// Apps keep tokens among their preferences, so only the global ones and Xcode's can be read.
+constexpr std::string_view seatbelt_base = R"sb((version 1)
 (deny default)
+(deny process-info*)
+(deny system-fcntl (fcntl-command 80 110))
 (allow process-exec process-fork)
 (allow signal process-info* (target same-sandbox))
 (allow ipc-posix-sem ipc-posix-shm)
 (allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
 (allow sysctl-read
   (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.") (sysctl-name-prefix "kern.os")
-  (sysctl-name-prefix "kern.max") (sysctl-name-prefix "kern.proc.pid.")
+  (sysctl-name-prefix "kern.max") (sysctl-name-prefix "kern.proc.pid.") (sysctl-name-prefix "net.routetable.")
   (sysctl-name "kern.argmax" "kern.boottime" "kern.hostname" "kern.ngroups" "kern.secure_kernel"
     "kern.usrstack64" "kern.version" "sysctl.proc_cputype" "sysctl.proc_translated" "vm.loadavg"))
 (allow mach-lookup
   (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.system.opendirectoryd.membership")
   (global-name "com.apple.system.notification_center") (global-name "com.apple.system.logger")
-  (global-name "com.apple.logd") (global-name "com.apple.bsd.dirhelper"))
+  (global-name "com.apple.logd") (global-name "com.apple.bsd.dirhelper")
+  (global-name "com.apple.cfprefsd.agent") (global-name "com.apple.cfprefsd.daemon")
+  (global-name "com.apple.SystemConfiguration.configd") (global-name "com.apple.FSEvents"))
+(allow user-preference-read (preference-domain "kCFPreferencesAnyApplication" "com.apple.dt.Xcode"))
+(allow system-socket (require-all (socket-domain AF_SYSTEM) (socket-protocol 2)) (socket-domain AF_ROUTE))
+(allow file-read* (literal "/private/var/db/xcode_select_link"))
+(allow file-read* file-map-executable (regex #"^/Applications/Xcode[^/]*\.app(/|$)"))
+(allow file-read-metadata
+  (literal "/Applications") (literal "/var") (literal "/private/var") (literal "/private/var/db"))
 (allow file-read* (literal "/") (literal "/dev") (literal "/dev/random") (literal "/dev/urandom"))
 (allow file-read* file-write-data file-ioctl
-  (literal "/dev/null") (literal "/dev/zero") (literal "/dev/tty") (literal "/dev/ptmx") (subpath "/dev/fd"))
+  (literal "/dev/null") (literal "/dev/zero") (literal "/dev/tty") (literal "/dev/ptmx") (subpath "/dev/fd")
+  (literal "/dev/stdin") (literal "/dev/stdout") (literal "/dev/stderr") (literal "/dev/dtracehelper"))
 (allow pseudo-tty)
 (allow file-read* file-write* (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
 (allow file-ioctl (regex #"^/dev/ttys[0-9]+$"))
-)";
+)sb";
+
+// The box's terminal has no name until its process starts. The user's other terminals stay closed.
+constexpr std::string_view seatbelt_terminal_script =
+    R"sh(echo "(allow file-read* file-write-data (literal \"$(/usr/bin/tty)\"))" >>"$2" && exec "$0" "$@")sh";
 
 std::string seatbelt_string(const Path& path) {
   std::string quoted = "\"";
@@ -122,6 +139,12 @@ class Seatbelt final : public Adapter {
     spec.mounts.push_back({Mount::Kind::writable, temporary});
     spec.environment["TMPDIR"] = temporary;
     spec.environment["CLAUDE_CODE_TMPDIR"] = temporary;  // which would otherwise use /tmp
+    spec.environment["TMPPREFIX"] = temporary / "zsh";   // as would zsh's here-documents
+    // The host's Xcode launchers run what their cache names, so the box has its own.
+    spec.environment["xcrun_db"] = temporary / "xcrun_db";
+    // Java would connect to ::ffff:127.0.0.1, which no rule for localhost matches.
+    std::string& java = spec.environment["JAVA_TOOL_OPTIONS"];
+    java.insert(0, "-Djava.net.preferIPv4Stack=true ");
     const Path profile = spec.scratch / "box.sb";
     or_throw(write_atomically(profile,
                               std::string(seatbelt_base) + seatbelt_file_rules(spec.mounts) +
@@ -135,6 +158,10 @@ class Seatbelt final : public Adapter {
     BoxProcess::Launch launch{.arguments = {or_throw(find_sandbox_exec(spec)), "-f", profile},
                               .folder = spec.working_folder,
                               .takes_terminal = false};
+    if (spec.terminal) {
+      launch.arguments.insert(launch.arguments.begin(),
+                              {"/bin/sh", "-c", std::string(seatbelt_terminal_script)});
+    }
     launch.arguments.insert(launch.arguments.end(), relay.command.begin(), relay.command.end());
     return std::make_unique<RelayedBox>(launch, spec, std::move(relay));
   }
