@@ -4,6 +4,10 @@ find_package(Threads REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
 find_package(fmt REQUIRED)
+if(fmt_VERSION VERSION_GREATER_EQUAL 11)
+  # fmt 11 took `join` out of <fmt/format.h>, and 12.2 `format` out of <fmt/core.h>. This header has both.
+  target_compile_options(fmt::fmt INTERFACE "SHELL:-include fmt/ranges.h")
+endif()
 find_package(CLI11 REQUIRED)
 find_package(ZLIB REQUIRED)
 
