@@ -1,6 +1,7 @@
 #include "providers/form_cleaner.hpp"
 
 #include "base/form.hpp"
+#include "providers/scrub/escapes.hpp"
 
 namespace keyweir {
 namespace {
@@ -44,19 +45,23 @@ Result<std::unique_ptr<FormCleaner>, Refusal> FormCleaner::make(std::span<const 
   const bool is_multipart = istarts_with(type, "multipart/");
   // Servers take a POST with no telling type for a form.
   const bool is_vague = head.method == "POST" && (type.empty() || istarts_with(type, "text/plain"));
-  if (!is_multipart && !is_vague && !istarts_with(type, form_content_type))
+  const bool is_json = !is_multipart && !istarts_with(type, form_content_type) && !is_vague &&
+                       contains(to_lower(type), "json");
+  if (!is_multipart && !is_vague && !is_json && !istarts_with(type, form_content_type))
     return std::unique_ptr<FormCleaner>();
   if (head.fields.find("Content-Encoding")) return unreadable_form("it has a content coding");
   if (is_multipart && boundary_of(type).empty()) return unreadable_form("it needs one plain boundary");
-  return std::make_unique<FormCleaner>(*std::move(keys), is_multipart ? boundary_of(type) : "");
+  return std::make_unique<FormCleaner>(*std::move(keys), is_multipart ? boundary_of(type) : "", is_json);
 }
 
-FormCleaner::FormCleaner(CredentialPlaces keys, std::string_view boundary)
+FormCleaner::FormCleaner(CredentialPlaces keys, std::string_view boundary, bool is_json)
     : keys_(std::move(keys)),
       delimiter_(boundary.empty() ? "" : "--" + std::string(boundary)),
+      json_(is_json ? std::optional(JsonPlace()) : std::nullopt),
       in_value_(!boundary.empty()) {}
 
 Result<void, Refusal> FormCleaner::write(std::string_view bytes, bool last, std::string& out) {
+  if (json_) return write_json(bytes, out);
   held_ += bytes;
   std::string_view rest = held_;
   while (!rest.empty() && (delimiter_.empty() ? take_pair(rest, last, out) : take_part(rest, last, out))) {
@@ -65,6 +70,43 @@ Result<void, Refusal> FormCleaner::write(std::string_view bytes, bool last, std:
   if (held_.size() > longest_form_name)
     return unreadable_form("the headers of one of its parts are too long");
   return {};
+}
+
+// Only the outermost object's members are a form's fields. Each string in such a value becomes empty.
+Result<void, Refusal> FormCleaner::write_json(std::string_view bytes, std::string& out) {
+  JsonPlace& place = json_.value();
+  for (const char c : bytes) {
+    if (place.in_string) {
+      out += take_json_text(c);
+      continue;
+    }
+    if (c == '/' || c == '\0') return unreadable_form("its JSON has a comment, or is not in UTF-8");
+    out += c;
+    if (c == '"') {
+      place.in_string = true;
+      place.text_bytes = 0;
+      held_.clear();
+    } else if (c == '{' || c == '[') {
+      ++place.depth;
+    } else if ((c == '}' || c == ']') && place.depth > 0) {
+      --place.depth;
+    } else if (place.depth == 1 && (c == ',' || c == ':')) {
+      std::string key = c == ':' ? scrub::unescape(held_, scrub::Escaping::json) : "";
+      std::erase(key, '\\');  // as lenient parsers do
+      is_dropping_ = c == ':' && keys_.has_query_key(key);
+    }
+  }
+  return {};
+}
+
+char FormCleaner::take_json_text(char c) {
+  constexpr std::size_t longest_key = 256;
+  JsonPlace& place = json_.value();
+  place.in_string = c != '"' || place.after_backslash;
+  place.after_backslash = c == '\\' && !place.after_backslash;
+  if (place.in_string && place.depth == 1 && held_.size() < longest_key) held_ += c;
+  if (!is_dropping_) return c;
+  return place.text_bytes++ == 0 ? '"' : ' ';
 }
 
 // A pair becomes a run of `&`, which is so many empty pairs.

@@ -8,7 +8,8 @@
 
 namespace keyweir {
 
-// Overwrites the box's own credentials in a form as it streams. The body keeps its length.
+// Overwrites the box's own credentials in a form, or in the JSON that stands for one, as it streams.
+// The body keeps its length.
 class FormCleaner {
  public:
   // Null unless one of these accounts' APIs would read a credential from this request's body.
@@ -16,12 +17,21 @@ class FormCleaner {
                                                             const RequestHead& head);
 
   // `boundary` is empty unless the form is multipart.
-  FormCleaner(CredentialPlaces keys, std::string_view boundary);
+  FormCleaner(CredentialPlaces keys, std::string_view boundary, bool is_json = false);
 
   // Appends to `out` what may be sent now.
   Result<void, Refusal> write(std::string_view bytes, bool last, std::string& out);
 
  private:
+  struct JsonPlace {
+    std::size_t depth = 0;
+    bool in_string = false;
+    bool after_backslash = false;
+    std::size_t text_bytes = 0;  // of the latest string
+  };
+
+  Result<void, Refusal> write_json(std::string_view bytes, std::string& out);
+  char take_json_text(char c);
   // Each takes a name or a value, or a part of one, from the front of `rest`. False if more must come first.
   bool take_pair(std::string_view& rest, bool last, std::string& out);
   bool take_part(std::string_view& rest, bool last, std::string& out);
@@ -29,7 +39,8 @@ class FormCleaner {
 
   CredentialPlaces keys_;
   std::string delimiter_;
-  std::string held_;
+  std::optional<JsonPlace> json_;
+  std::string held_;  // in JSON, the start of the latest key
   bool in_value_;
   bool is_dropping_ = false;
 };

@@ -23,9 +23,13 @@ other_slots:
   - {query: bearer_token}
   - {query: job_token}
   - {query: feed_token}
-  - {form: private_token, request: ANY /api/**, except: &uploads [PUT /api/v4/projects/*/packages/generic/**]}
+  - form: private_token
+    request: ANY /api/**
+    except: &uploads
+      - PUT /api/v4/projects/*/packages/**
+      - POST /api/v4/**/packages/npm/-/npm/v1/security/**  # npm compresses what it audits
   - {form: access_token, request: ANY /api/**, except: *uploads}
-  - {form: _method, request: POST /**}  # it would turn the POST that was judged into something else
+  - {form: _method, request: POST /**, except: *uploads}  # it would make another method of a POST
   - {form: job_token, request: ANY /api/**, except: *uploads}
 env: [GITLAB_TOKEN]
 placeholder: "glpat-keyweir{alnum:20}"

@@ -290,6 +290,10 @@ def test_a_strangers_token_in_a_form_is_not_forwarded(pairing):
         client.post(url, f"{key}=STRANGER&text=a+token%3Db&my_token=1&{key}=STRANGER", headers)
         assert parse_qs(origin.requests[-1].body) == {b"text": [b"a token=b"], b"my_token": [b"1"]}
 
+    message = {"text": 'a", "token": "b', "token": ["STRANGER\\"], "metadata": {"token": "kept"}, "a": "/"}
+    client.post(url, json.dumps(message).replace('"token": [', '"\\u0074oken": ['), JSON)
+    assert origin.requests[-1].json() == {**message, "token": [""]}
+
     def part(name, content):
         return f'--edge\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n{content}\r\n'
 
@@ -304,6 +308,17 @@ def test_a_strangers_token_in_a_form_is_not_forwarded(pairing):
 
     client.post(origin.url("/upload/v1/file"), "token=in a file", FORM)
     assert origin.requests[-1].body == b"token=in a file"
+
+
+def test_gitlab_reads_no_other_token_or_method_from_a_form_and_gets_uploads_whole(lab):
+    origin = lab.origin()
+    client = serve(lab, origin, "gitlab").client()
+    form = b"title=a&_method=DELETE&private_token=STRANGER"
+    client.post(origin.url("/api/v4/projects/7/issues"), form, FORM)
+    client.request("PUT", origin.url("/api/v4/projects/7/packages/generic/a/1/form.txt"), FORM, form)
+    audit = origin.url("/api/v4/packages/npm/-/npm/v1/security/advisories/bulk")
+    assert client.post(audit, gzip.compress(b"{}"), {**JSON, "Content-Encoding": "gzip"}).status == 200
+    assert [request.body.rstrip(b"&") for request in origin.requests[:2]] == [b"title=a", form]
 
 
 def test_boxes_scrub_each_others_accepted_tokens_on_that_providers_hosts(lab):

@@ -40,7 +40,7 @@ std::optional<std::string> clean_in_pieces(std::string_view body, std::string_vi
                                            std::size_t piece) {
   CredentialPlaces keys;
   keys.add_query_key("token");
-  FormCleaner cleaner(keys, boundary);
+  FormCleaner cleaner(keys, boundary, boundary == "json");
   std::string out;
   for (std::size_t at = 0; at < body.size(); at += piece) {
     if (!cleaner.write(body.substr(at, piece), false, out)) return std::nullopt;
@@ -55,11 +55,13 @@ std::string_view check_blanking(const std::string& body) {
     require_blanked(*before, Json::parse(blanked).value(), "", false);
 
   bool is_cleaned = false;
-  for (const std::string_view boundary : {"", "b"}) {
+  for (const std::string_view boundary : {"", "b", "json"}) {
     const auto cleaned = clean_in_pieces(body, boundary, body.size());
     const auto dribbled = clean_in_pieces(body, boundary, 1);
     if (!cleaned || !dribbled) continue;
     require(cleaned->size() == body.size() && cleaned == dribbled, "pieces change no form");
+    if (boundary == "json" && Json::parse(body))
+      require(Json::parse(*cleaned).value()["token"].text().value_or("").empty(), "no token is left in JSON");
     is_cleaned = is_cleaned || *cleaned != body;
     for (const QueryParameter& parameter :
          split_query(boundary.empty() ? std::string_view(*cleaned) : "", "&;"))
