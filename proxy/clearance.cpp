@@ -164,7 +164,7 @@ Clearance::Outcome Clearance::pursue(Request& request, std::string& bytes, bool 
                                      std::optional<Decision> decided) {
   const Snapshot& snapshot = *worker_.snapshot();
   const BodySoFar body{bytes, is_whole, head_.body.bytes};
-  for (;; decided.reset()) {
+  for (;;) {
     if (reader_) {
       if (is_slow_to_read(body)) return start_job(request, bytes);
       auto content = reader_->read(request, body);
@@ -177,7 +177,8 @@ Clearance::Outcome Clearance::pursue(Request& request, std::string& bytes, bool 
       return Refusal{RefusalCode::not_approved, verdict->error(), question_->hold.rule, question_->hold.hint};
     }
     if (!decided && is_slow_to_decide()) return start_job(request, bytes);
-    Decision decision = decided ? *std::move(decided) : snapshot.policy.decide(request);
+    Decision decision =
+        decided ? std::exchange(decided, std::nullopt).value() : snapshot.policy.decide(request);
     if (std::holds_alternative<Refusal>(decision) && needs_unread_refs(head_, contents_)) {
       decision = NeedBody{BodyKind::git_push};
     }

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <csignal>
+#include <ctime>
 
 namespace keyweir {
 namespace {
@@ -22,6 +23,13 @@ extern "C" void note_signal(int signal) {
   pending_signals |= std::uint64_t{1} << signal;
   if (const Poller* poller = signalled_poller) poller->wake();
   errno = interrupted_errno;
+}
+
+// Unlike the steady clock, this charges no box for the time that the system gave to other programs.
+SteadyClock::duration processor_time() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
 }  // namespace
@@ -89,8 +97,8 @@ void EventLoop::enlist(std::shared_ptr<TimeShare> share) {
 void EventLoop::run_next_share() {
   std::shared_ptr<TimeShare> share = std::move(shares_.extract(shares_.begin()).mapped());
   least_used_ = std::max(least_used_, share->used_);
-  const Deadline began = SteadyClock::now();
-  slice_ends_ = began + slice;
+  const auto began = processor_time();
+  begin_slice();
   running_ = share.get();
   for (std::size_t count = share->ready_.size(); count > 0; --count) {
     dispatch([&] { run_first(share->ready_); });
@@ -98,7 +106,7 @@ void EventLoop::run_next_share() {
   }
   running_ = nullptr;
   run_last_tasks();
-  share->used_ += SteadyClock::now() - began;
+  share->used_ += processor_time() - began;
   share->is_waiting_ = false;
   if (!share->ready_.empty()) enlist(std::move(share));
 }

@@ -10,7 +10,10 @@ namespace keyweir {
 // one.
 class Pool::Group {
  public:
-  explicit Group(Pool& pool) : pool_(pool), review_(pool.runtime_.loop, [this] { review_waiting(); }) {}
+  explicit Group(Pool& pool)
+      : pool_(pool),
+        review_(
+            pool.runtime_.loop, [this] { review_waiting(); }, pool.runtime_.time_share.get()) {}
   Group(const Group&) = delete;
   Group& operator=(const Group&) = delete;
   ~Group() {
@@ -33,7 +36,8 @@ class Pool::Group {
     (order.dial_ ? dialing_ : waiting_).erase(order.place_);
     order.dial_ = nullptr;
     order.group_ = nullptr;
-    if (!waiting_.empty()) review_.run_soon();
+    unreviewed_ = waiting_.size();
+    if (unreviewed_ > 0) review_.run_soon();
   }
 
  private:
@@ -134,12 +138,15 @@ class Pool::Group {
     lend(member, order);
   }
 
+  // Thousands may wait, each with a body to sign and send, so other boxes get their turns in between.
   void review_waiting() {
-    for (std::size_t count = waiting_.size(); count > 0 && !waiting_.empty(); --count) {
+    while (unreviewed_ > 0 && !waiting_.empty()) {
+      --unreviewed_;
       Order& order = *waiting_.front();
       waiting_.pop_front();
       order.group_ = nullptr;
       serve(order, false, false);
+      if (pool_.runtime_.loop.is_slice_over()) return review_.run_later();
     }
   }
 
@@ -148,7 +155,8 @@ class Pool::Group {
   std::list<Member> busy_;
   std::list<Order*> dialing_;
   std::list<Order*> waiting_;
-  Member* lent_ = nullptr;  // a customer that fails at once can take the connection with it
+  std::size_t unreviewed_ = 0;  // at the front of `waiting_`
+  Member* lent_ = nullptr;      // a customer that fails at once can take the connection with it
   Task review_;
   bool speaks_only_http1_ = false;
 };

@@ -6,7 +6,6 @@ import os
 import signal
 import socket
 import struct
-from pathlib import Path
 
 import pytest
 
@@ -22,8 +21,7 @@ def frozen(proxy):
     """All that is sent meanwhile reaches the proxy at one moment."""
     proxy.process.send_signal(signal.SIGSTOP)
     try:
-        threads = list(Path(f"/proc/{proxy.process.pid}/task").glob("*/stat"))
-        wait_until(lambda: all(") T " in each.read_text() for each in threads), "the proxy to stop")
+        os.waitid(os.P_PID, proxy.process.pid, os.WSTOPPED)
         yield
     finally:
         proxy.process.send_signal(signal.SIGCONT)
@@ -120,6 +118,16 @@ def test_a_box_is_served_while_the_bodies_of_another_are_read(lab):
         == 200
     )
     assert origin.only_request().body.decode() == allowed
+
+
+def test_all_who_waited_for_one_connection_are_served_in_their_turns(each_origin):
+    origin = each_origin.origin()
+    _, box = two_boxes(each_origin, origin.endpoint())
+    client = box.client("h2")
+    client.connection(origin.url())
+    with frozen(box):
+        responses = [client.open("GET", origin.url(f"/{number}"), end=True) for number in range(60)]
+    assert [each.status for each in responses] == [200] * 60
 
 
 def test_a_long_url_that_is_judged_off_the_loop_keeps_its_body(pairing):

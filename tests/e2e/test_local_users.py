@@ -74,6 +74,7 @@ def test_a_client_that_has_already_closed_does_not_pass_for_root(lab):
     proxy = lab.serve([origin.endpoint(provider="api")])
     proxy.process.send_signal(signal.SIGSTOP)
     try:
+        os.waitid(os.P_PID, proxy.process.pid, os.WSTOPPED)
         wire = dial_as(lab, NOBODY, proxy.address)
         wire.send(request_to(origin))
         wire.close()
