@@ -36,11 +36,11 @@ func (c *recordCount) expect() {
 // permitRecordOfConnection is for a client that does not know how far the proxy had got.
 func (s *session) permitRecordOfConnection() {
 	brokenRecords.most.Add(1)
-	if s.box.isGuest {
+	if s.box.isGuest || s.box.logsIn() {
 		strangerRecords.most.Add(1)
-		if s.host.isTunnel {
-			tunnelRecords.most.Add(1)
-		}
+	}
+	if s.box.isGuest && s.host.isTunnel {
+		tunnelRecords.most.Add(1)
 	}
 }
 
@@ -105,6 +105,8 @@ func (entry *record) disagreementWith(r *request) string {
 	isAllowed, told := entry.Verdict == "allow", r.told
 	// What was cut short is refused for that.
 	isUnread := told.status == 0 && (entry.Code == "bad_request" || entry.Code == "unreadable_body")
+	// A client can leave while its password is being checked.
+	isUnread = isUnread || told.vanished && told.status == 0 && r.box.logsIn() && entry.Code == "unknown_sandbox" && entry.Sandbox == ""
 	provider := ""
 	if isAllowed && r.host.provider != nil {
 		provider = r.host.provider.name
