@@ -9,13 +9,13 @@ namespace {
 
 // Spelled out at compile time, where it becomes a choice by length.
 template <class... Names>
-bool is_among(std::string_view name, const Names&... names) {
+bool is_one_of_fields(std::string_view name, const Names&... names) {
   return ((name.size() == sizeof names - 1 && reads_as_field(name, names)) || ...);
 }
 
 bool is_hop_by_hop(std::string_view name) {
-  return is_among(name, "connection", "keep-alive", "proxy-connection", "proxy-authorization",
-                  "proxy-authenticate", "te", "upgrade", "http2-settings", "transfer-encoding");
+  return is_one_of_fields(name, "connection", "keep-alive", "proxy-connection", "proxy-authorization",
+                          "proxy-authenticate", "te", "upgrade", "http2-settings", "transfer-encoding");
 }
 
 Refusal mismatch(std::string_view what, const Origin& origin) {
@@ -108,8 +108,8 @@ void remove_hop_by_hop(Fields& fields) {
 void clean_trailers(Fields& trailers) {
   trailers.remove_if([](const Field& field) {
     return is_hop_by_hop(field.name) || is_method_override(field.name) ||
-           is_among(field.name, "authorization", "cookie", "set-cookie", "host", "content-length",
-                    "content-encoding", "content-type", "trailer", "expect");
+           is_one_of_fields(field.name, "authorization", "cookie", "set-cookie", "host", "content-length",
+                            "content-encoding", "content-type", "trailer", "expect");
   });
 }
 
