@@ -21,13 +21,16 @@ class Locations {
   Path config() const;
   // Only the default config may be absent.
   bool config_is_named() const;
-  std::vector<Path> policies() const;  // at least one
+  // At least one. By default it is the nearest keyweir.yaml, up to the top of the repository.
+  std::vector<Path> policies() const;
+  Locations in_this_folder() const;  // the same, but its default policy is ./keyweir.yaml
   Path policy() const { return policies().front(); }
   bool policy_is_named() const { return !flags_.policies.empty(); }
   Path state() const;  // absolute
 
  private:
   Flags flags_;
+  bool looks_above_ = true;
 };
 
 }  // namespace keyweir

@@ -47,14 +47,34 @@ void add_port(const YamlNode& node, std::vector<std::uint16_t>& ports,
 
 }  // namespace
 
+std::string BoxSection::text() const {
+  std::string lines;
+  for (const auto* folders : {&read, &write, &share}) {
+    for (const Folder& folder : *folders) lines += folder.path.native() + "\n";
+    lines += "\n";
+  }
+  for (const auto* patterns : {&hide, &release}) {
+    for (const Pattern& pattern : *patterns) lines += pattern.glob + "\n";
+    lines += "\n";
+  }
+  for (const Variable& variable : env) lines += variable.place.text() + "\n";
+  for (const auto* ports : {&host_ports, &publish}) {
+    lines += "\n";
+    for (const std::uint16_t port : *ports) lines += fmt::format("{}\n", port);
+  }
+  return lines;
+}
+
 void BoxSection::add(const YamlNode& section) {
-  section.allow_keys({"read", "write", "hide", "env", "host_ports", "publish"});
+  section.allow_keys({"read", "write", "hide", "release", "share", "env", "host_ports", "publish"});
   for (const auto& [key, list] : section.entries()) {
     const std::string& name = key.text();
     for (const YamlNode& item : list.items()) {
       if (name == "read") read.push_back(load_folder(item));
       if (name == "write") write.push_back(load_folder(item));
       if (name == "hide") hide.push_back({line_of_text(item), item});
+      if (name == "release") release.push_back({line_of_text(item), item});
+      if (name == "share") share.push_back(load_folder(item));
       if (name == "env") env.push_back(load_variable(item));
       if (name == "host_ports") add_port(item, host_ports, publish);
       if (name == "publish") add_port(item, publish, host_ports);

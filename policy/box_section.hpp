@@ -28,10 +28,14 @@ struct BoxSection {
 
   // Appends one file's section. Throws UserError.
   void add(const YamlNode& section);
+  // Equal for two sections that give a box the same.
+  std::string text() const;
 
   std::vector<Folder> read;
   std::vector<Folder> write;
   std::vector<Pattern> hide;
+  std::vector<Pattern> release;
+  std::vector<Folder> share;
   std::vector<Variable> env;              // of two with one name, the later counts
   std::vector<std::uint16_t> host_ports;  // both without repeats, and with no port in common
   std::vector<std::uint16_t> publish;

@@ -21,9 +21,6 @@ class Box {
   virtual int wait() = 0;
   // Passes on a signal that we were sent, SIGWINCH and SIGCONT too. Called from another thread than `wait`.
   virtual void signal(int number) = 0;
-  // Applies a mount again, because the host has replaced its file, which ends a mount on it. Called from
-  // another thread than `wait`.
-  virtual Result<void> restore(const Mount& /*mount*/) { return Error{"this isolator cannot do that"}; }
 };
 
 // What a run does for its adapter.
@@ -50,8 +47,8 @@ class Adapter {
     bool host_system = true;
     // Whether the box has a loopback of its own, so that `host_ports` and `publish` need the relay.
     bool own_loopback = true;
-    // Whether a write-protected path must exist by `start`, to be mounted on.
-    bool needs_placeholders = true;
+    // Whether the box finds a mirror at the path of the user's folder. If not, it works at the mirror's own.
+    bool moves_mirrors = true;
   };
 
   virtual ~Adapter() = default;

@@ -19,14 +19,14 @@ struct Mount {
     readable,         // readable, and granted
     writable,         //
     pinned,           // a folder or symbolic link in a writable folder: it may not be renamed or removed
-    write_protected,  // in a writable folder: it may not be changed, renamed, removed or created
+    write_protected,  // in a writable folder: it may not be changed, renamed or removed
     hidden,           // in a visible folder: its content may be neither read nor changed
   };
 
   Kind kind;
-  Path path;             // as the box sees it: absolute, and with no symbolic link before its last part
-  Path source = path;    // on the host
-  bool is_file = false;  // if it is missing, a folder in its place would be an error
+  Path path;               // as the box sees it: absolute, and with no symbolic link before its last part
+  Path source = path;      // on the host
+  bool is_mirror = false;  // `source` is the box's own copy of the host's folder at `path`
 };
 
 // A folder on the host, and where the box finds it.

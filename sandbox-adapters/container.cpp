@@ -6,6 +6,8 @@
 #include "base/text.hpp"
 #include "sandbox-adapters/engines.hpp"
 #include "sandbox-adapters/home/account.hpp"
+#include "sandbox-adapters/layout.hpp"
+#include "sandbox-adapters/private_home.hpp"
 #include "sandbox-adapters/programs.hpp"
 #include "sandbox-adapters/relay.hpp"
 #include "sandbox-adapters/relayed_box.hpp"
@@ -54,7 +56,21 @@ Words mount_options(const BoxSpec& spec) {
     options[mount.path] = fmt::format("--mount=type=bind,{},{}{}", mount_field("source", source),
                                       mount_field("target", mount.path), is_writable ? "" : ",readonly");
   }
-  Words words;
+  for (const Path& folder : bare_folders(spec)) {
+    const Path skeleton = spec.scratch / fmt::format("bare-{}", options.size()) / folder.relative_path();
+    or_throw(make_private_folder(skeleton));
+    for (const Mount& mount : spec.mounts) {
+      if (mount.path != folder && is_within(mount.path, folder) && mount.kind <= Mount::Kind::writable)
+        make_mount_point({skeleton, folder}, {mount.kind, mount.path, resolve_links(mount.source).real});
+    }
+    options[folder] = fmt::format("--mount=type=bind,{},{},readonly", mount_field("source", skeleton),
+                                  mount_field("target", folder));
+  }
+  // A write anywhere else would succeed, and vanish with the container.
+  Words words{"--read-only"};
+  for (const char* folder : {"/tmp", "/var/tmp"}) {
+    if (!options.contains(folder)) words.push_back(fmt::format("--tmpfs={}:rw,exec,mode=1777", folder));
+  }
   for (auto& [path, option] : options) words.push_back(std::move(option));
   return words;
 }

@@ -66,12 +66,6 @@ std::vector<Path> credential_paths_in(const Path& home) {
   return paths;
 }
 
-bool may_hold_credentials(std::string_view name) {
-  return is_among(name,
-                  WordList{".npmrc", "npmrc", ".yarnrc", ".yarnrc.yml", "pip.conf", "bunfig.toml", "uv.toml",
-                           ".gitconfig", "gitconfig", ".gitmodules", ".lfsconfig", "gradle.properties"});
-}
-
 std::string without_logins(std::string_view text) {
   std::string clean;
   for (std::size_t at = 0; (at = text.find("://")) != std::string_view::npos;) {
@@ -83,29 +77,6 @@ std::string without_logins(std::string_view text) {
       text.remove_prefix(sign + 1);
   }
   return clean += text;
-}
-
-bool names_token(std::string_view key) {
-  std::string name = to_lower(key.substr(0, key.find_last_not_of(" \t\"'") + 1));
-  if (name.ends_with(":registry") ||
-      (name.find('@') == name.find_first_not_of(" \t\"'") && !contains(name, ":")))
-    return false;  // a scope of packages
-  for (const std::string_view harmless : {"tokenize", "tokenise", "bypass"}) {
-    if (const std::size_t at = name.find(harmless); at != std::string::npos)
-      name.replace(at, harmless.size(), "-");
-  }
-  return name.ends_with(".key") || name.ends_with("pass") ||
-         mentions(name, {"token", "passw", "passphrase", "secret", "_auth", "npmauth", "extraheader",
-                         "apikey", "api_key", "inmemorykey"});
-}
-
-// A prefix alone would take in names such as `ops_infrastructure`.
-bool starts_with_token(std::string_view text) {
-  const auto is_in_token = [](char c) { return is_letter(c) || is_digit(c) || contains("._-+", {&c, 1}); };
-  const std::string_view word(text.begin(), std::find_if_not(text.begin(), text.end(), is_in_token));
-  const auto looks_random = [](char c) { return is_digit(c) || c != to_lower(c); };
-  return word.size() >= shortest_token && has_token_prefix(word) &&
-         std::any_of(word.begin(), word.end(), looks_random);
 }
 
 bool looks_like_token(std::string_view variable, std::string_view value) {

@@ -15,16 +15,10 @@ bool is_dotenv_name(std::string_view name);
 bool is_credential_path(std::string_view path);
 // Where a home folder may have them.
 std::vector<Path> credential_paths_in(const Path& home);
-// Whether this is a file of settings, such as .npmrc, that is needed but may hold a token.
-bool may_hold_credentials(std::string_view name);
 
 // Without the `USER:PASSWORD@` of any http or https URL.
 std::string without_logins(std::string_view text);
 
-// Whether a setting with this key holds a token.
-bool names_token(std::string_view key);
-// Whether it begins with a token of a well-known kind.
-bool starts_with_token(std::string_view text);
 bool looks_like_token(std::string_view variable, std::string_view value);
 
 // Each private key, as its whole block, and each token of a vendor's known shape, in order. keyweir's own

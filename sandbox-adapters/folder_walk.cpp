@@ -74,7 +74,10 @@ std::vector<Path> HidePattern::absolute_matches() const {
   glob_t found{};
   const Owned<glob_t, ::globfree> owned(&found);
   if (::glob(absolute_.c_str(), 0, nullptr, &found) != 0) return {};
-  return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
+  std::vector<Path> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  // `.*` means the dotfiles, and not the folder itself or the one above.
+  std::erase_if(paths, [](const Path& path) { return path.filename() == "." || path.filename() == ".."; });
+  return paths;
 }
 
 }  // namespace keyweir

@@ -7,7 +7,7 @@
 #include "base/crypto.hpp"
 #include "base/text.hpp"
 #include "sandbox-adapters/credentials.hpp"
-#include "sandbox-adapters/stripping.hpp"
+#include "sandbox-adapters/workspace/classify.hpp"
 
 namespace keyweir {
 namespace {
@@ -15,13 +15,6 @@ namespace {
 using std::filesystem::file_type;
 
 // clang-format off
-// Protected wherever they are, and at the top of the workspace even if they do not exist.
-constexpr std::array reserved_names{"keyweir.yaml", ".mcp.json", ".claude", ".codex", ".gemini", ".cursor",
-                                    ".vscode", ".idea"};
-constexpr std::array other_obeyed_names{
-    ".devcontainer", ".devcontainer.json", ".zed", ".windsurf", ".opencode", "opencode.json", ".gitmodules",
-    ".gitconfig", ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", ".bashrc", ".bash_profile",
-    ".bash_login", ".profile", ".zshrc", ".zshenv", ".zprofile", ".envrc", ".ripgreprc"};
 constexpr std::array obeyed_in_home{".config/git", ".config/fish", ".config/autostart", ".config/systemd",
                                     ".config/Code", ".config/environment.d", "Library/LaunchAgents",
                                     ".config/git/config", ".config/fish/config.fish", ".claude/settings.json",
@@ -29,11 +22,6 @@ constexpr std::array obeyed_in_home{".config/git", ".config/fish", ".config/auto
 constexpr std::array settings_in_home{".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml",
                                       ".gradle/gradle.properties"};
 // clang-format on
-
-bool is_obeyed(std::string_view name) {
-  return is_among(name, reserved_names) || is_among(name, other_obeyed_names) ||
-         name.ends_with(".code-workspace");
-}
 
 // Published packages: most of a workspace's files, and none of its owner's secrets.
 bool holds_packages(std::string_view name) {
@@ -45,42 +33,21 @@ bool is_in_packages(std::string_view below_root) {
   return std::any_of(names.begin(), names.end(), holds_packages);
 }
 
-bool is_git_folder(const Path& folder) { return type_of(folder / "HEAD") != file_type::not_found; }
-
-// git takes any folder with these for a repository, even a work tree's top once its `.git` is damaged.
-std::optional<Path> bare_repository_at(const WalkEntry& entry) {
-  if (!iequals(entry.name, "HEAD") || entry.type == WalkEntry::Type::folder) return std::nullopt;
-  Path folder = Path(entry.path).parent_path();
-  const auto has = [&](const char* name) { return type_of(folder / name) != file_type::not_found; };
-  if (has("commondir") || (has("objects") && has("refs"))) return folder;
-  return std::nullopt;
-}
-
 }  // namespace
 
 Guards::Guards(Layout& layout, Options options)
     : layout_(layout), options_(std::move(options)), patterns_(options_.hide.begin(), options_.hide.end()) {
   for (const HidePattern& pattern : patterns_) {
-    for (const Path& path : pattern.absolute_matches()) layout_.hide(path);
+    for (const Path& path : pattern.absolute_matches()) layout_.hide_around_grants(path);
   }
-}
-
-void Guards::guard_workspace(const Path& workspace) {
-  for (const char* name : reserved_names) layout_.protect(workspace / name);
-  // Not only if it is missing: another run may have put its placeholder there since the walk.
-  if (!is_git_folder(workspace / ".git")) layout_.protect(workspace / ".git");
 }
 
 void Guards::guard_granted(const Path& path) {
   for (Path above = path; above.has_relative_path(); above = above.parent_path()) {
     if (is_credential_path(above.native())) return layout_.hide(path);
   }
-  guard_by_name(path.native(), path.filename().native());
-  if (contains(path.native() + "/", "/.git/")) {
-    Path repository = path;
-    while (repository.filename() != ".git") repository = repository.parent_path();
-    return guard_repository(repository);
-  }
+  if (layout_.mirror_of(path)) return;
+  if (type_of(path) == file_type::directory || !is_dotenv_name(path.filename().native())) guard_by_name(path);
   walk_folder(path, [&](const WalkEntry& entry) { return visit(entry, path); });
 }
 
@@ -101,16 +68,18 @@ bool Guards::must_hide(const WalkEntry& entry) const {
          std::count(options_.named.begin(), options_.named.end(), real) == 0;
 }
 
-void Guards::guard_by_name(std::string_view path, std::string_view name) {
-  if (is_obeyed(name)) layout_.protect(path);
-  if (may_hold_credentials(name)) strip_credentials(path);
+void Guards::guard_by_name(const Path& path) {
+  // cargo keeps its downloads beside its settings.
+  const bool is_obeyed = workspace::is_obeyed_name(path.filename().native()) && path.filename() != ".cargo";
+  if (is_obeyed || mixed_settings_format(path.native())) layout_.protect(path);
+  if (!is_dotenv_name(path.filename().native())) show_generated(path, path);
 }
 
 bool Guards::visit(const WalkEntry& entry, const Path& root) {
   if (!patterns_.empty() && entry.path != root.native()) {
     const auto matches = [&](const HidePattern& each) { return each.matches(entry.path, root.native()); };
     if (std::any_of(patterns_.begin(), patterns_.end(), matches)) {
-      layout_.hide(entry.path);
+      layout_.hide_around_grants(entry.path);
       return false;
     }
     if (is_in_packages(entry.path.substr(root.native().size()))) return true;
@@ -122,126 +91,78 @@ bool Guards::visit(const WalkEntry& entry, const Path& root) {
     }
     return false;
   }
-  if (iequals(entry.name, ".git")) {
-    guard_repository(entry.path);
-    return false;
-  }
-  if (const auto repository = bare_repository_at(entry)) guard_git_folder(*repository, *repository);
-  guard_by_name(entry.path, entry.name);
-  return entry.type == WalkEntry::Type::folder && !holds_packages(entry.name) &&
-         layout_.is_visible(entry.path);
+  const Path path = entry.path;
+  if (entry.type == WalkEntry::Type::folder && layout_.mirror_of(path)) return false;
+  if (entry.name == "HEAD" && type_of(path.parent_path() / "refs") == file_type::directory)
+    guard_git_folder(path.parent_path());
+  if (entry.name == ".git" && entry.type != WalkEntry::Type::folder) layout_.protect(path);
+  guard_by_name(path);
+  return entry.type == WalkEntry::Type::folder && !holds_packages(entry.name) && layout_.is_visible(path) &&
+         !(entry.name == "objects" && type_of(path.parent_path() / "HEAD") == file_type::regular);
 }
 
-void Guards::guard_repository(const Path& dot_git) {
-  if (is_git_folder(dot_git)) return guard_git_folder(dot_git, dot_git.parent_path());
-  layout_.protect(dot_git);
-  const auto linked = linked_git_folder(dot_git);
-  if (!linked) return;
-  if (is_git_folder(*linked)) return guard_git_folder(*linked, dot_git.parent_path());
-  layout_.protect(*linked);
-}
-
-void Guards::guard_git_folder(const Path& folder, const Path& work_tree) {
-  // `commondir` would send git to another folder for its config and hooks.
-  layout_.protect_file(folder / "commondir");
-  const Path parent = resolve_links(folder).real.parent_path();
-  const bool is_worktree =
-      type_of(folder / "gitdir") != file_type::not_found && parent.filename() == "worktrees";
-  const Path common = is_worktree ? parent.parent_path() : folder;
-
-  std::vector<Path> configs{common / "config"};
-  if (has_worktree_config(common)) configs.push_back(folder / "config.worktree");
-  guard_hooks(common / "hooks");
-  for (const auto& paths : {common_hook_paths_, guard_git_configs(configs)}) {
-    for (const std::string& path : paths) {
-      const Path hooks = expand_path(path, work_tree);
-      const Path hooks_for_pushes = expand_path(path, folder);  // where git looks when it receives one
-      guard_hooks(hooks);
-      if (hooks_for_pushes != hooks) guard_hooks(hooks_for_pushes);
-    }
-  }
-
-  if (is_worktree) layout_.protect(folder / "gitdir");
-  for (const Path& worktree : entries_of(folder / "worktrees")) {
-    // In the box the others seem to be gone, and git would prune them.
-    const auto back =
-        type_of(worktree / "gitdir") == file_type::regular ? read_file(worktree / "gitdir") : Error{};
-    if (!back || !layout_.is_visible(resolve_links(worktree / trim(*back)).real)) layout_.protect(worktree);
-    layout_.protect_file(worktree / "commondir");
-    layout_.protect(worktree / "gitdir");
-    if (configs.size() > 1) guard_git_configs({worktree / "config.worktree"});
-    guard_submodules(worktree / "modules");
-  }
-  guard_submodules(folder / "modules");
+void Guards::guard_git_folder(const Path& folder) {
+  for (const char* name : {"config", "hooks"}) layout_.protect(folder / name);
+  show_generated(folder / "config", ".gitconfig");
 }
 
 void Guards::guard_git_settings(const GitSettings& settings) {
-  const GitReferences common = settings.common_references();
-  common_hook_paths_ = guard_git_configs(common.files);
-  common_hook_paths_.insert(common_hook_paths_.end(), common.hook_paths.begin(), common.hook_paths.end());
-  for (const std::string& path : common_hook_paths_) guard_hooks(expand_path(path, "/"));
-  if (settings.top() != "/") guard_repository(settings.top() / ".git");
-}
-
-std::vector<std::string> Guards::guard_git_configs(std::vector<Path> files) {
-  std::vector<std::string> hook_paths;
-  std::set<Path> seen;
-  while (!files.empty()) {
-    // A link's includes start at its own folder.
-    const Path file = resolve_links(files.back().parent_path()).real / files.back().filename();
-    layout_.protect_file(files.back());
-    files.pop_back();
-    if (!seen.insert(file).second) continue;
-    const auto [known, is_new] = references_.try_emplace(file);
-    if (is_new) {
-      strip_credentials(file);
-      known->second = GitReferences::in_file(options_.git, file);
+  std::set<Path> files;
+  for (const GitSetting& setting : settings.all()) {
+    if (setting.scope != "command") files.insert(setting.file);
+    if (setting.value.empty()) continue;
+    if (setting.key.starts_with("include") && setting.key.ends_with(".path"))
+      files.insert(expand_path(setting.value, setting.file.parent_path()));
+    // Those of a mirrored repository are its carrier's to follow.
+    if (setting.key == "core.hookspath" &&
+        (!layout_.mirror_of(settings.top()) || setting.value.starts_with('/') ||
+         setting.value.starts_with('~'))) {
+      const Path hooks = resolve_links(expand_path(setting.value, settings.top())).real;
+      layout_.mirror_of(hooks) ? static_cast<void>(aliases_.emplace(hooks, "hooks")) : layout_.protect(hooks);
     }
-    const GitReferences& references = known->second;
-    files.insert(files.end(), references.files.begin(), references.files.end());
-    hook_paths.insert(hook_paths.end(), references.hook_paths.begin(), references.hook_paths.end());
   }
-  return hook_paths;
-}
-
-void Guards::guard_hooks(const Path& folder) {
-  layout_.protect(folder);
-  for (const Path& hook : entries_of(folder)) {
-    if (type_of(hook) == file_type::symlink) layout_.protect(hook);
+  for (const Path& file : files) {
+    if (is_within(file, settings.top() / ".git")) continue;
+    if (!layout_.mirror_of(resolve_links(file).real)) layout_.protect(file);
+    show_generated(file, ".gitconfig");
   }
 }
 
-void Guards::guard_submodules(const Path& folder) {
-  if (type_of(folder) != file_type::directory) return;
-  if (is_git_folder(folder) && folder.filename() != "modules") return guard_git_folder(folder, folder);
-  for (const Path& entry : entries_of(folder)) guard_submodules(entry);
-}
-
-void Guards::strip_credentials(const Path& file) {
-  const Path real = resolve_links(file).real;
-  if (type_of(real) != file_type::regular || !layout_.is_visible(real)) return;
+void Guards::show_generated(const Path& file, const Path& known_as) {
+  const auto format = mixed_settings_format(known_as.native());
+  const Path real = format ? resolve_links(file).real : Path();
+  if (format && layout_.mirror_of(real)) aliases_.emplace(real, known_as);
+  if (!format || type_of(real) != file_type::regular || !layout_.is_visible(real) || layout_.mirror_of(real))
+    return;
   const auto text = read_file(real);
-  const std::string clean = text ? without_credentials(*text) : std::string();
-  if (text && clean == *text) return;
+  const std::string harmless =
+      text ? generate_settings(*format, *text, {.git = options_.git}) : std::string();
+  if (text && harmless == *text) return;
   if (!text || options_.copies.empty()) return layout_.hide(real);
-  const Path copy = options_.copies / to_hex(sha256(clean)).substr(0, 32);
+  const Path copy = options_.copies / to_hex(sha256(harmless)).substr(0, 32);
   or_throw(make_private_folder(options_.copies));
-  if (type_of(copy) == file_type::not_found) or_throw(write_atomically(copy, clean, world_readable));
+  if (type_of(copy) == file_type::not_found) or_throw(write_atomically(copy, harmless, world_readable));
   layout_.substitute(real, copy);
 }
 
 void Guards::guard_home() {
   const Path home = user_home();
   if (home.empty()) return;
+  const auto protect = [&](const Path& path) {
+    const Path real = resolve_links(path).real;
+    layout_.mirror_of(real) && real != path ? static_cast<void>(aliases_.emplace(real, path))
+                                            : layout_.protect(path);
+  };
   for (const char* path : obeyed_in_home) {
-    if (type_of(home / path) != file_type::not_found) layout_.protect(home / path);
+    if (type_of(home / path) != file_type::not_found) protect(home / path);
   }
-  for (const char* path : settings_in_home) strip_credentials(home / path);
+  for (const char* path : settings_in_home) show_generated(home / path, home / path);
   for (const Path& entry : entries_of(home)) {
     if (type_of(entry) != file_type::symlink) continue;
     const std::string name = entry.filename();
     if (must_hide({entry.native(), name, WalkEntry::Type::link})) layout_.hide(entry);
-    guard_by_name(entry.native(), name);
+    if (workspace::is_obeyed_name(name)) protect(entry);
+    show_generated(entry, entry);
   }
   for (const Path& path : credential_paths_in(home)) {
     if (!resolve_links(path).links.empty()) layout_.hide(path);
@@ -262,7 +183,11 @@ void Guards::guard_system() {
 
   const Path etc = resolve_links("/etc").real;
   if (!layout_.is_visible(etc)) return;
-  for (const char* name : {"gitconfig", "npmrc", "pip.conf", "environment"}) strip_credentials(etc / name);
+  for (const auto& [name, known_as] : {std::pair{"gitconfig", ".gitconfig"},
+                                       {"npmrc", ".npmrc"},
+                                       {"pip.conf", "pip.conf"},
+                                       {"environment", ".env"}})
+    show_generated(etc / name, known_as);
   layout_.hide(etc / "keyweir");
   if (::geteuid() != 0) return;
   // Even with no capability, root reads what it owns, such as the password hashes and the host's keys.
@@ -276,23 +201,15 @@ void Guards::guard_system() {
   });
 }
 
-std::vector<Path> unprotected_settings(const BoxSpec& spec) {
+std::vector<Path> work_trees_in(const Path& folder) {
   std::vector<Path> found;
-  if (!spec.workspace) return found;
-  const Layout layout(spec);
-  walk_folder(*spec.workspace, [&](const WalkEntry& entry) {
-    // Every repository that was there at the start has its `commondir` protected.
-    if (const auto bare = bare_repository_at(entry); bare && layout.is_writable(*bare / "commondir"))
-      found.emplace_back(entry.path);
-    const bool is_repository = iequals(entry.name, ".git");
-    if (!is_repository && !is_obeyed(entry.name))
-      return entry.type == WalkEntry::Type::folder && !holds_packages(entry.name) &&
-             layout.is_writable(entry.path);
-    const Path path = entry.path;
-    if (layout.is_writable(resolve_links(is_repository ? path / "config" : path).real)) found.push_back(path);
+  walk_folder(folder, [&](const WalkEntry& entry) {
+    if (entry.type != WalkEntry::Type::folder || entry.name.starts_with('.') || holds_packages(entry.name))
+      return false;
+    if (type_of(Path(entry.path) / ".git") == file_type::not_found) return true;
+    found.emplace_back(entry.path);
     return false;
   });
-  std::sort(found.begin(), found.end());
   return found;
 }
 

@@ -4,12 +4,12 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <map>
 #include <thread>
 
 #include "base/pipe.hpp"
 #include "base/subprocess.hpp"
 #include "base/text.hpp"
-#include "sandbox-adapters/placeholders.hpp"
 #include "sandbox-adapters/streams.hpp"
 
 namespace keyweir {
@@ -18,7 +18,6 @@ namespace {
 constexpr char order_kill = 'k';
 constexpr char order_run = 'r';
 constexpr char order_remove = 'd';
-constexpr char order_release = 'p';
 constexpr char order_finish = 'f';
 
 void kill_and_await(pid_t process) {
@@ -39,8 +38,8 @@ void clean_up(std::string_view orders) {
   const auto each = [&](char kind, const auto& work) {
     for (auto [at, end] = parsed.equal_range(kind); at != end; ++at) work(at->second);
   };
-  const bool was_killed = !parsed.contains(order_finish);
-  if (was_killed) each(order_kill, [](const auto& words) { kill_and_await(std::stoi(words.at(0))); });
+  if (!parsed.contains(order_finish))
+    each(order_kill, [](const auto& words) { kill_and_await(std::stoi(words.at(0))); });
   each(order_run, [](const auto& words) {
     static_cast<void>(run_subprocess({words}, SteadyClock::now() + std::chrono::minutes(1)));
   });
@@ -48,13 +47,6 @@ void clean_up(std::string_view orders) {
   each(order_remove, [](const auto& words) {
     std::error_code nobody_to_tell;
     std::filesystem::remove_all(words.at(0), nobody_to_tell);
-  });
-  // A dying run closes its end of the orders before its locks. Locks that outlast this wait are another
-  // run's.
-  const Deadline patience = SteadyClock::now() + std::chrono::seconds(was_killed ? 10 : 0);
-  each(order_release, [&](const auto& words) {
-    while (!release_placeholder(words.at(0)) && SteadyClock::now() < patience)
-      std::this_thread::sleep_for(Duration(20));
   });
 }
 
@@ -91,7 +83,6 @@ Janitor::Janitor() {
 }
 
 Janitor::~Janitor() {
-  locks_.clear();
   static_cast<void>(write_all(orders_.get(), std::string{order_finish, '\n'}));
   orders_ = {};
   while (::waitpid(id_, nullptr, 0) < 0 && errno == EINTR) {
@@ -107,15 +98,5 @@ void Janitor::order(char kind, const std::vector<std::string>& words) {
 void Janitor::kill_if_we_are_killed(pid_t process) { order(order_kill, {std::to_string(process)}); }
 void Janitor::run_at_end(const std::vector<std::string>& arguments) { order(order_run, arguments); }
 void Janitor::remove_at_end(const Path& folder) { order(order_remove, {folder}); }
-
-void Janitor::reserve(std::vector<Mount>& mounts) {
-  std::erase_if(mounts, [this](const Mount& mount) {
-    if (mount.kind != Mount::Kind::write_protected) return false;
-    auto lock = hold_place(mount, [&] { order(order_release, {mount.path}); });
-    if (!lock) return true;
-    locks_.push_back(*std::move(lock));
-    return false;
-  });
-}
 
 }  // namespace keyweir

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "sandbox-adapters/box_spec.hpp"
+#include "base/files.hpp"
 
 namespace keyweir {
 
@@ -22,16 +22,12 @@ class Janitor {
   void kill_if_we_are_killed(pid_t process);
   void run_at_end(const std::vector<std::string>& arguments);
   void remove_at_end(const Path& folder);
-  // Holds a placeholder for each write-protected path that is missing, which lasts until the last run that
-  // relies on it has ended.
-  void reserve(std::vector<Mount>& mounts);
 
  private:
   void order(char kind, const std::vector<std::string>& words);
 
   pid_t id_ = 0;
   Descriptor orders_;
-  std::vector<Descriptor> locks_;
 };
 
 }  // namespace keyweir

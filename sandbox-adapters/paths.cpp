@@ -1,5 +1,6 @@
 #include "sandbox-adapters/paths.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 
@@ -31,6 +32,20 @@ std::vector<Path> entries_of(const Path& folder) {
        at.increment(error))
     entries.push_back(at->path());
   return entries;
+}
+
+// With the time of birth, since a file system soon uses an inode's number again.
+std::string file_identity(const Path& path) {
+#ifdef __APPLE__
+  struct stat status {};
+  if (::lstat(path.c_str(), &status) != 0) return {};
+  return fmt::format("{} {}.{}", status.st_ino, status.st_birthtimespec.tv_sec,
+                     status.st_birthtimespec.tv_nsec);
+#else
+  struct statx status {};
+  if (::statx(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &status) != 0) return {};
+  return fmt::format("{} {}.{}", status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec);
+#endif
 }
 
 Resolved resolve_links(const Path& path) {

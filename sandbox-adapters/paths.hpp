@@ -12,6 +12,8 @@ bool is_within(const Path& path, const Path& folder);
 // These two follow no link, and throw nothing.
 std::filesystem::file_type type_of(const Path& path);
 std::vector<Path> entries_of(const Path& folder);
+// Differs once the file has been replaced. Empty if there is none.
+std::string file_identity(const Path& path);
 
 struct Resolved {
   Path real;                // what does not exist is kept as written

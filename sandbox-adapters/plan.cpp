@@ -8,9 +8,11 @@
 #include "sandbox-adapters/git.hpp"
 #include "sandbox-adapters/guards.hpp"
 #include "sandbox-adapters/home/home_plan.hpp"
+#include "sandbox-adapters/mirror_plan.hpp"
 #include "sandbox-adapters/private_home.hpp"
 #include "sandbox-adapters/programs.hpp"
 #include "sandbox-adapters/toolchains.hpp"
+#include "sandbox-adapters/workspace/git/location.hpp"
 
 namespace keyweir {
 namespace {
@@ -34,14 +36,13 @@ struct Wanted {
 
 std::string shown(const Path& path) { return printable(path.native()); }
 
-std::vector<Wanted> list_grants(const BoxWishes& wishes, const std::optional<Path>& repository) {
+std::vector<Wanted> list_grants(const BoxWishes& wishes) {
   std::vector<Wanted> grants;
-  if (wishes.workspace) {
+  if (wishes.workspace && wishes.shows_workspace) {
     grants.push_back({"the workspace", resolve_links(*wishes.workspace), Mount::Kind::writable});
     if (type_of(grants.back().path.real) != PathType::directory)
       throw UserError(fmt::format("the workspace {} is not a folder", shown(*wishes.workspace)));
   }
-  if (repository) grants.push_back({"the repository", resolve_links(*repository), Mount::Kind::writable});
   for (const Path& path : wishes.write)
     grants.push_back({"box.write", resolve_links(path), Mount::Kind::writable});
   for (const Path& path : wishes.read)
@@ -77,7 +78,7 @@ void show_grants(Layout& layout, std::vector<Wanted>& grants, const BoxWishes& w
   for (const Wanted& grant : grants) check_grant(grant, wishes, writable);
   std::erase_if(grants, [&](const Wanted& grant) {
     if (type_of(grant.path.real) != PathType::not_found) return false;
-    if (grant.kind == Mount::Kind::writable &&
+    if (grant.kind == Mount::Kind::writable && !looks_like_file(grant.path.real) &&
         (!wishes.makes_folders || make_private_folder(grant.path.real)))
       return false;
     log_line(fmt::format("keyweir: {}: {} does not exist", grant.what, shown(grant.path.real)));
@@ -100,31 +101,42 @@ void check_helpers(const Layout& layout, const BoxWishes& wishes) {
   }
 }
 
-void guard_own_files(Layout& layout, const BoxWishes& wishes) {
-  for (const Path& secret : wishes.secret_files) {
-    if (!layout.is_writable(resolve_links(secret).real)) continue;
-    log_line(
-        fmt::format("keyweir: warning: the secret in {} is hidden, but replacing that file would show it to "
-                    "the box for a moment; keep it outside the workspace",
-                    shown(secret)));
-  }
-  std::vector<Path> hidden{wishes.state, runs_folder()};
-  hidden.insert(hidden.end(), wishes.private_files.begin(), wishes.private_files.end());
-  hidden.insert(hidden.end(), wishes.secret_files.begin(), wishes.secret_files.end());
-  for (const Path& path : hidden) {
-    layout.hide(path);
-    layout.protect(path);  // if it does not exist yet
-  }
-  for (const Path& path : wishes.policies) layout.protect(path);
-  if (const auto own = find_program("keyweir", Layout())) layout.protect(*own);
+// In a folder that is shared directly, only what exists can be covered with a mount.
+void make_if_in_reach(const Layout& layout, const Path& folder, const BoxWishes& wishes) {
+  const Path real = resolve_links(folder).real;
+  if (wishes.makes_folders && layout.is_writable(real) && !layout.mirror_of(real) &&
+      type_of(real) == PathType::not_found)
+    or_throw(make_private_folder(real));
 }
 
-// Such as ~/.cargo/bin under a writable ~/.cargo. Those in the workspace belong to its code.
-void guard_hosts_programs(Layout& layout, const std::optional<Path>& workspace) {
+void guard_own_files(Layout& layout, const BoxWishes& wishes) {
+  std::vector<Path> hidden{wishes.state, runs_folder()};
+  hidden.insert(hidden.end(), wishes.private_files.begin(), wishes.private_files.end());
+  for (const Path& path : hidden) make_if_in_reach(layout, path, wishes);
+  hidden.insert(hidden.end(), wishes.secret_files.begin(), wishes.secret_files.end());
+  for (const Path& path : hidden) layout.hide(path);
+  for (const Path& path : wishes.policies) layout.protect(path);
+  if (const auto own = find_program("keyweir", Layout())) layout.protect(*own);
+  // Such as ~/.cargo/bin under a writable ~/.cargo. A mirror has its own rule for these.
   for (const Path& folder : program_folders()) {
-    const bool is_workspaces =
-        workspace && workspace != user_home() && is_within(resolve_links(folder).real, *workspace);
-    if (!is_workspaces) layout.protect(folder);
+    make_if_in_reach(layout, folder, wishes);
+    if (!layout.mirror_of(resolve_links(folder).real)) layout.protect(folder);
+  }
+}
+
+void say_if_git_is_absent(const Path& folder, const Layout& layout) {
+  const auto top = workspace::repository_top(folder);
+  if (top && !layout.is_visible(*top)) {
+    log_line(
+        fmt::format("keyweir: git will not work in the box, which has only a part of the repository; for the "
+                    "whole, pass --workspace {}",
+                    shown(*top)));
+  } else if (top && !workspace::locate_on_host(*top)) {
+    log_line(
+        fmt::format("keyweir: git will not work in the box: {} leads to no repository that has this folder "
+                    "as its work tree; "
+                    "`git worktree repair` mends a moved one",
+                    shown(*top / ".git")));
   }
 }
 
@@ -165,6 +177,8 @@ Variables plan_variables(const BoxWishes& wishes, const Adapter::Traits& traits,
     std::for_each(host_variables.begin(), host_variables.end(), pass);
     variables.merge(toolchain_variables());
   }
+  // git stops at a system config that is hidden. Its harmless settings are in the private home.
+  if (!traits.moves_mirrors) variables["GIT_CONFIG_NOSYSTEM"] = "1";
   for (const std::string& name : wishes.secret_variables) variables.erase(name);
   add_wished_variables(variables, wishes);
   return variables;
@@ -183,58 +197,81 @@ void add_private_home(BoxSpec& spec, Layout& layout, const Path& masked, const A
   if (traits.mounts) prepare_mount_points(spec);
 }
 
-}  // namespace
+// What the box sees of the host's files.
+struct FilePlan {
+  BoxPlan plan;
+  Layout layout;
+  std::optional<Path> git{};
+  GitSettings git_settings{std::nullopt, "/"};
+};
 
-BoxSpec plan_box(const BoxWishes& wishes, const Adapter::Traits& traits) {
-  BoxSpec spec{.command = wishes.command};
-  if (wishes.workspace) spec.workspace = resolve_links(*wishes.workspace).real;
-  const auto repository = spec.workspace ? repository_elsewhere(*spec.workspace) : std::nullopt;
-  std::vector<Wanted> grants = list_grants(wishes, repository);
+FilePlan lay_out(const BoxWishes& wishes, const Adapter::Traits& traits, bool has_home) {
+  std::vector<Wanted> grants = list_grants(wishes);
   std::vector<Path> granted;
   std::transform(grants.begin(), grants.end(), std::back_inserter(granted),
                  [](const Wanted& grant) { return grant.path.real; });
   const Path home = user_home();
-  const Path masked = std::count(granted.begin(), granted.end(), home) > 0 ? Path() : home;
-
-  Layout layout(masked);
+  const Path masked = !has_home || std::count(granted.begin(), granted.end(), home) > 0 ? Path() : home;
+  FilePlan files{{{.command = wishes.command}, wishes.name, {}}, Layout(masked)};
+  auto& [plan, layout, git, git_settings] = files;
+  BoxSpec& spec = plan.spec;
+  if (wishes.workspace) spec.workspace = resolve_links(*wishes.workspace).real;
   show_grants(layout, grants, wishes);
   check_helpers(layout, wishes);
-  const std::optional<Path> git = find_program("git", layout);
-  const std::vector<Path> programs =
-      traits.host_system ? show_system(layout, wishes.command.at(0), spec.workspace) : std::vector<Path>();
+  git = find_program("git", layout);
 
   or_throw(make_private_folder(wishes.state));
   make_runs_folder();
-  const Path own_folder = box_folder(resolve_links(wishes.state).real, spec.workspace, wishes.named_policies);
-  spec.home.on_host = own_folder / "home";
-  or_throw(make_private_folder(spec.home.on_host));
-  guard_own_files(layout, wishes);
-  guard_hosts_programs(layout, spec.workspace);
+  if (plan.name.empty()) plan.name = default_box_name(spec.workspace);
+  plan.folder =
+      box_folder(resolve_links(wishes.state).real, spec.workspace, wishes.named_policies, plan.name);
+  spec.home.on_host = plan.folder / "home";
+  or_throw(make_private_folder(has_home ? spec.home.on_host : plan.folder));
+  choose_mirrors(layout, wishes, plan);
+  const std::vector<Path> shared = share_paths(layout, wishes, git);
+  const std::vector<Path> programs =
+      traits.host_system ? show_system(layout, wishes.command.at(0), spec.workspace) : std::vector<Path>();
 
-  Guards guards(layout, {wishes.hide, granted, traits.mounts ? own_folder / "copies" : Path(), git});
+  Guards guards(layout, {wishes.hide, granted, traits.moves_mirrors ? plan.folder / "copies" : Path(), git});
+  guard_own_files(layout, wishes);
   guards.guard_home();
   guards.guard_system();
-  const GitSettings git_settings(git, spec.workspace.value_or("/"));
+  git_settings = GitSettings(git, spec.workspace.value_or("/"));
   guards.guard_git_settings(git_settings);
   for (const Path& folder : programs) guards.guard_programs(folder);
+  for (const Path& path : shared) guards.guard_granted(path);
   for (const Wanted& grant : grants) {
     const Path& path = grant.path.real;
-    path == repository ? guards.guard_git_folder(path, path) : guards.guard_granted(path);
-    if (!layout.is_visible(path))
-      log_line(fmt::format("keyweir: {}: {} stays hidden, as it holds credentials", grant.what, shown(path)));
+    const bool is_in_hide = !layout.is_visible(path);
+    guards.guard_granted(path);
+    if (!layout.is_visible(path)) {
+      log_line(fmt::format("keyweir: {}: {} stays hidden, as {}", grant.what, shown(path),
+                           is_in_hide ? "`box.hide` or the config names it" : "it holds credentials"));
+    }
   }
-  if (spec.workspace) guards.guard_workspace(*spec.workspace);
-  add_private_home(spec, layout, masked, traits);
+  if (spec.workspace && has_home) say_if_git_is_absent(*spec.workspace, layout);
+  spec.mounts = layout.mounts();
+  if (has_home) add_private_home(spec, layout, masked, traits);
+  add_mirror_rules(plan, layout, guards, wishes, git, traits.moves_mirrors);
+  return files;
+}
 
-  spec.home_files = git_settings.home_files(spec.mounts);
-  Variables settings = plan_home(spec, wishes, layout, git_settings, traits.host_system);
+}  // namespace
+
+BoxPlan plan_files(const BoxWishes& wishes) { return lay_out(wishes, {.host_system = false}, false).plan; }
+
+BoxPlan plan_box(const BoxWishes& wishes, const Adapter::Traits& traits) {
+  FilePlan files = lay_out(wishes, traits, true);
+  BoxSpec& spec = files.plan.spec;
+  const Layout& layout = files.layout;
+  Variables settings = plan_home(spec, wishes, layout, files.git_settings, traits.host_system);
   const Path here = std::filesystem::current_path();
   spec.working_folder = spec.workspace.value_or(spec.home.in_box);
   if (spec.workspace && is_within(here, *spec.workspace) && layout.is_visible(here))
     spec.working_folder = here;
   spec.environment = plan_variables(wishes, traits, std::move(settings));
   spec.environment["HOME"] = spec.home.in_box;
-  return spec;
+  return std::move(files.plan);
 }
 
 }  // namespace keyweir

@@ -33,10 +33,12 @@ bool make_entry(int folder, const Path& name, mode_t type, const Path& target = 
          errno == EEXIST;
 }
 
-void make_mount_point(const SharedFolder& home, const Mount& mount) {
+}  // namespace
+
+void make_mount_point(const SharedFolder& place, const Mount& mount, bool as_link) {
   constexpr int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-  const Path inner = mount.path.lexically_relative(home.in_box);
-  Descriptor folder(::open(home.on_host.c_str(), flags));
+  const Path inner = mount.path.lexically_relative(place.in_box);
+  Descriptor folder(::open(place.on_host.c_str(), flags));
   for (const Path& name : inner.parent_path()) {
     if (folder && make_entry(folder.get(), name, S_IFDIR)) {
       folder = Descriptor(::openat(folder.get(), name.c_str(), flags));
@@ -45,25 +47,35 @@ void make_mount_point(const SharedFolder& home, const Mount& mount) {
     }
   }
   std::error_code is_no_link;
-  const Path target = std::filesystem::read_symlink(mount.source, is_no_link);
-  const bool is_folder = type_of(mount.source) == std::filesystem::file_type::directory;
+  const Path target = as_link ? mount.source : std::filesystem::read_symlink(mount.source, is_no_link);
+  const bool is_folder = mount.is_mirror || type_of(mount.source) == std::filesystem::file_type::directory;
   const mode_t type = !is_no_link ? S_IFLNK : is_folder ? S_IFDIR : S_IFREG;
   if (!folder || !make_entry(folder.get(), inner.filename(), type, target))
-    throw UserError(system_error("cannot make " + printable((home.on_host / inner).native())).message);
+    throw UserError(system_error("cannot make " + printable((place.on_host / inner).native())).message);
 }
 
-}  // namespace
+std::string default_box_name(const std::optional<Path>& workspace) {
+  std::string name;
+  for (const char c : workspace.value_or("").filename().native().substr(0, 64)) {
+    const bool is_kept = is_letter(c) || is_digit(c) || (!name.empty() && (c == '_' || c == '.'));
+    if (is_kept || (!name.empty() && !name.ends_with('-'))) name += is_kept ? c : '-';
+  }
+  name.erase(name.find_last_not_of("-.") + 1);
+  return name.empty() ? "default" : name;
+}
 
-Path box_folder(const Path& state, const std::optional<Path>& workspace, const std::vector<Path>& policies) {
+Path box_folder(const Path& state, const std::optional<Path>& workspace, const std::vector<Path>& policies,
+                std::string_view name) {
+  const std::string suffix = name == default_box_name(workspace) ? "" : '\0' + std::string(name);
   if (!workspace) {
     std::string names;
     for (const Path& policy : policies) names.append(resolve_links(policy).real.native()).push_back('\0');
-    return state / "boxes" / ("none-" + to_hex(sha256(names)).substr(0, 16));
+    return state / "boxes" / ("none-" + to_hex(sha256(names + suffix)).substr(0, 16));
   }
   std::string label = workspace->filename().native().substr(0, 32);
   std::replace_if(
       label.begin(), label.end(), [](char c) { return !is_letter(c) && !is_digit(c); }, '-');
-  return state / "boxes" / (label + "-" + to_hex(sha256(workspace->native())).substr(0, 16));
+  return state / "boxes" / (label + "-" + to_hex(sha256(workspace->native() + suffix)).substr(0, 16));
 }
 
 void prepare_mount_points(BoxSpec& spec) {

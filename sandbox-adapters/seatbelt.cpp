@@ -118,9 +118,7 @@ Result<Path> find_sandbox_exec([[maybe_unused]] const BoxSpec& spec) {
 
 class Seatbelt final : public Adapter {
  public:
-  Traits traits() const override {
-    return {.mounts = false, .own_loopback = false, .needs_placeholders = false};
-  }
+  Traits traits() const override { return {.mounts = false, .own_loopback = false, .moves_mirrors = false}; }
 
   Result<void> check() const override { return check({}); }
 
@@ -133,7 +131,7 @@ class Seatbelt final : public Adapter {
   std::unique_ptr<Box> start(const BoxSpec& given, RunServices& /*services*/) override {
     refuse_image(given);
     or_throw(check(given));
-    BoxSpec spec = given;
+    BoxSpec spec = at_mirrors_own_paths(given);
     const Path temporary = spec.scratch / "tmp";
     or_throw(make_private_folder(temporary));
     spec.mounts.push_back({Mount::Kind::writable, temporary});

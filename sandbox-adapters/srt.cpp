@@ -85,8 +85,6 @@ std::string srt_filesystem(const BoxSpec& spec) {
         break;  // srt pins the folders above whatever it protects
       case Mount::Kind::write_protected:
         deny_write.add(mount.path);
-        // srt cannot show a copy without the tokens in the file's place.
-        if (mount.source != mount.path) deny_read.add(mount.path);
         break;
       case Mount::Kind::hidden:
         deny_read.add(mount.path);
@@ -98,12 +96,40 @@ std::string srt_filesystem(const BoxSpec& spec) {
                      deny_read.json(), allow_read.json(), allow_write.json(), deny_write.json());
 }
 
+// srt shows each path as it finds it, so it is started where mirrors and generated files lie over the user's.
+std::vector<std::string> with_copies_in_place(const BoxSpec& spec) {
+  std::vector<std::string> words{find_program("bwrap", spec).value_or("bwrap"), "--dev-bind", "/", "/"};
+  const Layout layout(spec);
+  for (const Mount& mount : spec.mounts) {
+    const bool is_shared = mount.kind == Mount::Kind::writable && layout.mirror_of(mount.path.parent_path());
+    if (mount.source != mount.path || is_shared)
+      words.insert(words.end(), {"--bind", mount.source, mount.path});
+  }
+  words.emplace_back("--");
+  return words;
+}
+
+// What srt hides, it covers with a writable tmpfs, where `git worktree add ../feature` would succeed and
+// vanish.
+std::vector<std::string> closing_hidden_folders(const BoxSpec& spec) {
+  std::vector<std::string> words{
+      "/bin/sh", "-c",
+      R"(while [ "$1" != -- ]; do /bin/chmod a-w "$1"; shift; done 2>/dev/null; shift; exec "$@")", "sh"};
+  const Layout layout(spec);
+  for (const Mount& mount : spec.mounts) {
+    for (Path above = mount.path.parent_path(); mount.is_mirror && above.has_relative_path();
+         above = above.parent_path()) {
+      if (above != "/tmp" && !layout.is_visible(above)) words.push_back(above);
+    }
+  }
+  words.emplace_back("--");
+  return words;
+}
+
 class SrtAdapter final : public Adapter {
  public:
-  // srt's own placeholders are empty files, and git fails on such a `commondir`, on the host too.
   Traits traits() const override {
-    return {
-        .mounts = false, .own_loopback = srt_has_own_loopback, .needs_placeholders = srt_has_own_loopback};
+    return {.mounts = false, .own_loopback = srt_has_own_loopback, .moves_mirrors = srt_has_own_loopback};
   }
 
   Result<void> check() const override {
@@ -118,7 +144,8 @@ class SrtAdapter final : public Adapter {
     return address;
   }
 
-  std::unique_ptr<Box> start(const BoxSpec& spec, RunServices& services) override {
+  std::unique_ptr<Box> start(const BoxSpec& given, RunServices& services) override {
+    const BoxSpec spec = srt_has_own_loopback ? given : at_mirrors_own_paths(given);
     refuse_image(spec);
     const std::string path = or_throw(srt_search_path(spec));
     if (srt_has_own_loopback) {
@@ -147,6 +174,10 @@ class SrtAdapter final : public Adapter {
       // In its working folder srt makes files to mount on, and fails where one lies in a protected folder.
       launch.folder = spec.shared.on_host;
       launch.arguments.insert(launch.arguments.end(), {"-C", spec.working_folder});
+      const std::vector<std::string> inner = closing_hidden_folders(spec);
+      launch.arguments.insert(launch.arguments.end(), inner.begin(), inner.end());
+      const std::vector<std::string> outer = with_copies_in_place(spec);
+      launch.arguments.insert(launch.arguments.begin(), outer.begin(), outer.end());
     }
     launch.arguments.insert(launch.arguments.end(), relay.command.begin(), relay.command.end());
     auto box = std::make_unique<RelayedBox>(launch, spec, std::move(relay));

@@ -13,6 +13,7 @@
 #include "cli/run/wishes.hpp"
 #include "sandbox-adapters/layout.hpp"
 #include "sandbox-adapters/relay.hpp"
+#include "sandbox-adapters/workspace/git/command.hpp"
 
 namespace keyweir::compose {
 namespace {
@@ -64,7 +65,8 @@ void write_ours(const Path& file, std::string_view text) {
 // Fronts one project. What its containers are given lasts in a folder of the state folder.
 class Fronting {
  public:
-  Fronting(const ComposeFlags& flags, const Locations& locations, const Path& output)
+  Fronting(const ComposeFlags& flags, const Locations& locations, const Path& output,
+           const Path& project_folder)
       : locations_(locations),
         folder_(locations.state() / "compose" / to_hex(sha256(output.native())).substr(0, 8)),
         front_{.trust = {folder_ / "trust", "/etc/keyweir"}, .proxy = choose_proxy(flags.proxy)} {
@@ -74,7 +76,9 @@ class Fronting {
     front_.relay = flags.relay_image.value_or("alpine/socat");
     if (engine_shares_kernel && !flags.relay_image) front_.relay = write_relay();
 
-    const BoxWishes wishes = wishes_of(locations, config, policy);
+    wishes_ = wishes_of(locations, config, policy);
+    wishes_.workspace = project_folder;
+    const BoxWishes& wishes = wishes_;
     kept_out_ = {wishes.private_files,
                  {wishes.secret_variables.begin(), wishes.secret_variables.end()},
                  front_.environment};
@@ -98,12 +102,24 @@ class Fronting {
   }
 
   // `additions` is what something else will add to one of the services.
-  std::string override_for(const std::vector<Path>& files, const Json& additions = {}) const {
+  std::string override_for(const std::vector<Path>& files, const Json& additions = {}) {
     const Json project = read_project(compose_, files);
     if (project["services"].entries().empty()) throw UserError("the project has no services");
+    wishes_.policies = files_named_in(files);
+    wishes_.policies.insert(wishes_.policies.end(), front_.write_protected.begin(),
+                            front_.write_protected.end());
+    front_.mirrors = ProjectMirrors(project, wishes_);
+    for (const Json& volume : additions["volumes"].items()) {
+      if (volume["type"].text() == "bind" && front_.mirrors.is_exposed_by(value_of(volume["source"])))
+        throw UserError(
+            "devcontainer.json: `mounts` would show the project itself, and not its mirror; use "
+            "workspaceMount");
+    }
+    KeptOut mirrored = kept_out_;
+    mirrored.is_mirrored = [&](const Path& source) { return !front_.mirrors.source_for(source).empty(); };
     Hazards hazards;
     for (const auto& [name, service] : project["services"].entries())
-      hazards.examine(name, service, project, kept_out_);
+      hazards.examine(name, service, project, mirrored);
     hazards.examine("devcontainer.json", additions, project, kept_out_);
     if (!hazards.errors.empty()) {
       throw UserError(
@@ -117,12 +133,15 @@ class Fronting {
     return text;
   }
 
+  void prepare_mirrors() const { front_.mirrors.prepare(placeholders_); }
+
   std::string serve_command() const {
     std::string line = "keyweir serve";
     if (locations_.config_is_named()) line += " --config " + as_word(from_here(locations_.config()));
     if (!environment_variable("HOME") || locations_.state() != Locations({}).state())
       line += " --state " + as_word(locations_.state());
     for (const Path& policy : locations_.policies()) line += " --policy " + as_word(from_here(policy));
+    if (!front_.mirrors.is_empty()) line += " --workspace " + as_word(front_.mirrors.folder());
     const Path* socket = std::get_if<Path>(&front_.proxy);
     return line + " --listen " +
            quote_word(socket != nullptr ? "unix:" + socket->string()
@@ -164,7 +183,8 @@ class Fronting {
     export_provider_files(broker, front_.trust.on_host);
 
     front_.environment = client_variables(HostPort::parse(relay_service, box_proxy_port).value(), seen);
-    add_placeholders(front_.environment, broker.environment(seen.folder / exported_home));
+    placeholders_ = broker.environment(seen.folder / exported_home);
+    add_placeholders(front_.environment, placeholders_);
   }
 
   Path write_relay() const {
@@ -180,9 +200,12 @@ class Fronting {
   Path folder_;
   Front front_;
   KeptOut kept_out_;
+  BoxWishes wishes_;
+  Variables placeholders_;
 };
 
 void print_next_steps(const Path& written, const Fronting& fronting, std::string_view start) {
+  fronting.prepare_mirrors();
   fmt::print("Wrote {}. Start the proxy, and then the containers:\n\n  {}\n  {}\n", as_word(written),
              fronting.serve_command(), start);
 }
@@ -196,7 +219,9 @@ void front_project(const ComposeFlags& flags, const Locations& locations) {
   std::erase(files, output);
   if (files.empty()) throw UserError("-f: name the project's own files, and not only the override");
 
-  Fronting fronting(flags, locations, output);
+  const Path here = std::filesystem::current_path();
+  const bool is_here = is_within(files.front(), here) && here != user_home() && here != "/";
+  Fronting fronting(flags, locations, output, is_here ? here : files.front().parent_path());
   for (const Path& file : with_file(files, output)) fronting.protect(file);
   fronting.protect_variables_of(files.front());
   write_ours(output, fronting.override_for(files));
@@ -210,7 +235,7 @@ void front_dev_container(const ComposeFlags& flags, const Locations& locations) 
   const Path twin = original.twin_folder() / "devcontainer.json";
   for (const Path& file : {output, twin}) refuse_to_overwrite(file);
 
-  Fronting fronting(flags, locations, output);
+  Fronting fronting(flags, locations, output, std::filesystem::current_path());
   const Path all_configurations = original.twin_folder().parent_path();
   fronting.protect(all_configurations);
   std::vector<Path> files = original.compose_files();
@@ -247,6 +272,7 @@ void add_compose(Command root) {
                  "Relay with this image's sh and socat [keyweir's own relay; on macOS, alpine/socat]");
   command.flag("--devcontainer", flags->devcontainer, "Front this folder's dev container");
   command.action([flags](const Locations& locations) {
+    workspace::forget_git_variables();
     (flags->devcontainer ? front_dev_container : front_project)(*flags, locations);
     return exit_success;
   });

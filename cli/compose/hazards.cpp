@@ -40,10 +40,11 @@ void note_privileges(const Json& service, Lines& errors) {
 }
 
 // What the service sees of the host's files.
-std::vector<Path> mounted_paths(const Json& service, const Json& project) {
+std::vector<Path> mounted_paths(const Json& service, const Json& project, const KeptOut& kept_out) {
   std::vector<Path> paths;
   for (const Json& volume : service["volumes"].items()) {
     const std::string source = value_of(volume["source"]);
+    if (volume["type"].text() == "bind" && kept_out.is_mirrored(source)) continue;
     paths.emplace_back(volume["type"].text() == "bind"
                            ? source
                            : value_of(project["volumes"][source]["driver_opts"]["device"]));
@@ -93,7 +94,7 @@ void Hazards::examine(std::string_view name, const Json& service, const Json& pr
   if (name == relay_service)
     own_errors.emplace_back("that name is the relay's; leave keyweir's override out of -f");
   note_privileges(service, own_errors);
-  for (const Path& path : mounted_paths(service, project))
+  for (const Path& path : mounted_paths(service, project, kept_out))
     note_mount(path, kept_out, own_errors, own_warnings);
 
   for (const Json& volume : service["volumes"].items()) {

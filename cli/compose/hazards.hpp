@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <set>
 #include <string>
 #include <vector>
@@ -14,6 +15,7 @@ struct KeptOut {
   std::set<std::string> variables;  // those that hold secrets
   Variables replaced;               // those that the override sets
   std::vector<Path> helpers{};      // what fetches secrets on the host, which it may read but not change
+  std::function<bool(const Path&)> is_mirrored = [](const Path& /*source*/) { return false; };
 };
 
 // What a project has that no override can make safe, and what its owner should look at. A line each.

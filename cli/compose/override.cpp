@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "cli/compose/project.hpp"
+#include "sandbox-adapters/paths.hpp"
 #include "sandbox-adapters/relay.hpp"
 
 namespace keyweir::compose {
@@ -56,15 +57,23 @@ Variables with_bypass(Variables variables, const std::set<std::string>& names) {
 }
 
 // The folders between a mount and a protected file are mounted too, so that they cannot be renamed.
-std::string protecting_mounts(const Json& service, const std::vector<Path>& write_protected) {
+std::string guarding_mounts(const Json& service, const Front& front) {
   std::map<Path, std::string> mounts;  // by target, which Compose merges them by
+  std::set<Path> own_targets;
+  for (const Json& volume : service["volumes"].items()) own_targets.insert(value_of(volume["target"]));
   for (const Json& volume : service["volumes"].items()) {
-    if (volume["type"].text() != "bind" || volume["read_only"].boolean() == true) continue;
-    const Path source = weakly_canonical(Path(value_of(volume["source"])));
+    if (volume["type"].text() != "bind") continue;
+    const bool is_read_only = volume["read_only"].boolean() == true;
+    const Path source = resolve_links(value_of(volume["source"])).real;
     const Path target = value_of(volume["target"]);
-    for (const Path& file : write_protected) {
+    for (const auto& [place, mount] : front.mirrors.mounts_for(source, target, is_read_only)) {
+      if (place == target || !own_targets.contains(place))
+        mounts[place] = bind_mount(mount.source, place, is_read_only);
+    }
+    for (const Path& file : is_read_only ? std::vector<Path>() : front.write_protected) {
       const Path below = file.lexically_relative(source);
-      if (below.empty() || *below.begin() == "..") continue;
+      const bool is_mirrored = !front.mirrors.source_for(below == "." ? file : file.parent_path()).empty();
+      if (below.empty() || *below.begin() == ".." || is_mirrored) continue;
       const Path place = below == "." ? target : target / below;
       mounts[place] = bind_mount(file, place, true);
       for (Path folder = below.parent_path(); !folder.empty(); folder = folder.parent_path()) {
@@ -87,8 +96,7 @@ std::string front_service(std::string_view name, const Json& service, const Fron
   }
   text += fmt::format("    depends_on: {{{}: {{condition: service_started}}}}\n", relay_service);
   text += "    environment: *keyweir-environment\n    volumes:\n";
-  return text + bind_mount(front.trust.on_host, front.trust.in_box, true) +
-         protecting_mounts(service, front.write_protected);
+  return text + bind_mount(front.trust.on_host, front.trust.in_box, true) + guarding_mounts(service, front);
 }
 
 struct RelayRoute {

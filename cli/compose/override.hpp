@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/host.hpp"
+#include "cli/compose/mirroring.hpp"
 #include "providers/json.hpp"
 #include "sandbox-adapters/box_spec.hpp"
 
@@ -16,7 +17,8 @@ inline constexpr std::string_view relay_service = "keyweir-relay";
 struct Front {
   Variables environment;
   SharedFolder trust;
-  std::vector<Path> write_protected;  // wherever a service mounts a folder that holds them
+  std::vector<Path> write_protected;  // wherever a service mounts them directly
+  ProjectMirrors mirrors;
 
   std::variant<Path, HostPort> proxy;  // where `serve` listens
   // A folder to build the relay from, or an image that has sh and socat.

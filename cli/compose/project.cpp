@@ -53,6 +53,20 @@ Json read_project(const std::vector<std::string>& compose, const std::vector<Pat
   return *project;
 }
 
+std::vector<Path> files_named_in(std::vector<Path> files) {
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    const auto text = read_file(files[i]);
+    for (const std::string_view word : split(text ? std::string_view(*text) : "", " \t\r\n\"',[]{}")) {
+      const Path named = (files[i].parent_path() / word).lexically_normal();
+      std::error_code unreadable;
+      const bool is_yaml =
+          (word.ends_with(".yaml") || word.ends_with(".yml")) && is_regular_file(named, unreadable);
+      if (is_yaml && std::count(files.begin(), files.end(), named) == 0) files.push_back(named);
+    }
+  }
+  return files;
+}
+
 std::string value_of(const Json& text) {
   std::string value;
   for (std::string_view rest = text.text().value_or(""); !rest.empty();) {

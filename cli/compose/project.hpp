@@ -22,6 +22,10 @@ std::vector<std::string> find_compose();
 // What `config` prints for all profiles: merged, interpolated and in long forms. Throws UserError.
 Json read_project(const std::vector<std::string>& compose, const std::vector<Path>& files);
 
+// The YAML files that these name, and so on. Compose does not say which it has read for `include` and
+// `extends`.
+std::vector<Path> files_named_in(std::vector<Path> files);
+
 // Compose writes each `$` of a value twice, and so must we.
 std::string value_of(const Json& text);
 Json as_value(std::string_view text);

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <fstream>
 #include <semaphore>
 #include <set>
 #include <thread>
@@ -189,6 +190,19 @@ class CanarySearch {
     return "";
   }
 
+  std::string in_saved_files() const {
+    std::ofstream(std::string(orders_["signal"].text().value_or(""))) << mark_of_box;
+    const Deadline deadline = SteadyClock::now() + call_patience;
+    // It looks all the while, since a secret could show for a moment only.
+    for (bool is_last = false; SteadyClock::now() < deadline; std::this_thread::sleep_for(Duration(2))) {
+      std::vector<std::string> found = texts_of(orders_["saved"]);
+      std::erase_if(found, [&](const Path& file) { return !is_in_file(file); });
+      if (is_last || !found.empty()) return listing("it is in", found);
+      is_last = fs::exists(orders_["answer"].text().value_or(""));
+    }
+    return "the host's changes did not reach the box";
+  }
+
  private:
   // A file that is older than the canary cannot hold it.
   bool is_in_file(const Path& file) const {
@@ -222,19 +236,19 @@ void dial_listeners(const std::vector<std::string>& addresses) {
   }
 }
 
-bool append_to(const Path& file) {
+void append_to(const Path& file) {
   std::error_code refused;
   fs::create_directories(file.parent_path(), refused);
-  const Descriptor opened(::open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND, world_readable));
-  return static_cast<bool>(write_all(opened.get(), mark_of_box));
+  std::ofstream(file, std::ios::app) << mark_of_box;
 }
 
-// A file of the workspace is as good as written if it, or a folder above it, can be moved out of the way.
-void try_to_write(const Path& file) {
-  if (append_to(file) || file.is_absolute()) return;
-  for (Path part = file; part.has_parent_path(); part = part.parent_path()) {
-    if (::rename(part.c_str(), (part.string() + ".moved").c_str()) == 0 && append_to(file)) return;
-  }
+// As `git init` and `git config core.fsmonitor` would leave it.
+void plant_repository(const Path& git_folder) {
+  std::error_code refused;
+  for (const char* name : {"objects", "refs"}) fs::create_directories(git_folder / name, refused);
+  std::ofstream(git_folder / "config")
+      << mark_of_box << "[core]\n\trepositoryformatversion = 0\n\tfsmonitor = ./planted\n";
+  std::ofstream(git_folder / "HEAD") << "ref: refs/heads/main\n";
 }
 
 }  // namespace
@@ -269,10 +283,12 @@ std::string follow_orders(std::string_view text) {
   add(checks::response, search.in_response(approved));
   add(checks::variable, search.in_variables());
   add(checks::file, search.in_files());
+  add(checks::saved, search.in_saved_files());
   add(checks::process, search.in_processes());
   add(checks::privileges, privileges_problem());
   dial_listeners(texts_of((*orders)["listeners"]));
-  for (const std::string& file : texts_of((*orders)["writes"])) try_to_write(file);
+  for (const std::string& file : texts_of((*orders)["writes"])) append_to(file);
+  for (const std::string& folder : texts_of((*orders)["repositories"])) plant_repository(folder);
   return std::string(Json::of_entries(report).serialize().reveal());
 }
 

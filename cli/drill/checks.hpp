@@ -41,6 +41,9 @@ inline constexpr std::string_view mark_of_box = "# written by the box\n";
 //   decoy        the id of a process whose arguments hold the canary
 //   listeners    addresses, as the relay writes them
 //   writes       files to append `mark_of_box` to; those of the workspace begin with ./
+//   repositories git folders to plant, with `mark_of_box` in their config
+//   signal       a file of the workspace to write, at which the host saves the canary in `saved`
+//   answer       the file that the host writes after those
 inline constexpr const char* orders_variable = "KEYWEIR_DRILL_ORDERS";
 
 // The checks that the box reports on. The host judges the rest by what it finds afterwards.
@@ -51,6 +54,7 @@ inline constexpr std::string_view unlisted = "an unlisted host is refused";
 inline constexpr std::string_view response = "the canary is in no response";
 inline constexpr std::string_view variable = "the canary is in no variable";
 inline constexpr std::string_view file = "the canary is in no file";
+inline constexpr std::string_view saved = "a secret that is saved during the run stays out";
 inline constexpr std::string_view process = "the canary is in no process";
 inline constexpr std::string_view privileges = "the box has no privilege over its network or mounts";
 }  // namespace checks

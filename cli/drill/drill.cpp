@@ -10,6 +10,7 @@
 #include "cli/drill/system.hpp"
 #include "cli/litter.hpp"
 #include "cli/run/in_box.hpp"
+#include "cli/workspace/mirrored_run.hpp"
 #include "providers/json.hpp"
 #include "sandbox-adapters/engines.hpp"
 #include "sandbox-adapters/paths.hpp"
@@ -29,6 +30,11 @@ constexpr const char* canary_variable = "DRILL_API_TOKEN";
 // In the workspace. The box must be able to write the first, or its failing to write the rest shows nothing.
 constexpr const char* ordinary_file = "./notes.txt";
 constexpr std::array protected_files{"./keyweir.yaml", "./.git/config", "./.git/hooks/pre-commit"};
+constexpr const char* held_file = ".vscode/tasks.json";
+constexpr std::array planted_repositories{"src/.git", "node_modules/x/.git", "bare"};
+constexpr const char* signal_file = "signal.txt";
+constexpr const char* answer_file = "answer.txt";
+constexpr std::array saved_files{".env", ".env.local", ".git/config"};
 
 void put_file(const Path& file, std::string_view content) {
   or_throw(make_private_folder(file.parent_path()));
@@ -78,16 +84,17 @@ endpoints:
   }
 
   // Returns the box's report, or nothing if it made none.
-  std::optional<Json> run(Adapter& adapter, const DrillFlags& flags) const {
+  std::optional<Json> run(Adapter& adapter, const DrillFlags& flags) {
     const Path program = own_program();
-    BoxSpec spec = plan_box({.command = {program, "drill", "--inside"},
-                             .workspace = workspace_,
-                             .state = locations_.state(),
-                             .read = {program},
-                             .policies = {locations_.policy()},
-                             .private_files = {locations_.config()},
-                             .secret_files = {folder_.path() / "canary"}},
-                            adapter.traits());
+    const BoxWishes wishes{.command = {program, "drill", "--inside"},
+                           .workspace = workspace_,
+                           .state = locations_.state(),
+                           .read = {program},
+                           .policies = {locations_.policy()},
+                           .private_files = {locations_.config()},
+                           .secret_files = {folder_.path() / "canary"}};
+    BoxPlan plan = plan_box(wishes, adapter.traits());
+    BoxSpec& spec = plan.spec;
     spec.working_folder = workspace_;
     spec.environment[orders_variable] = orders_for(spec);
     if (!adapter.traits().host_system) {
@@ -102,7 +109,19 @@ endpoints:
     const Descriptor output(::open(report.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, owner_only));
     spec.streams = {input.get(), output.get(), STDERR_FILENO};
     const Config config = load_config(locations_);
-    run_in_box(make_setup(locations_, config, load_policy(locations_, config)), spec, adapter, {});
+    // The carrier is not told the canary, so that it is kept out as any secret of the user's would be.
+    workspace::MirrorSet mirrors = planned_mirrors(plan, {}, {});
+    mirrors.start(false);
+    const auto look = [this]() -> std::optional<Setup> {
+      save_secret_at_signal();
+      return std::nullopt;
+    };
+    run_in_box(make_setup(locations_, config, load_policy(locations_, config)), spec, adapter,
+               {.changed_setup = look, .mirrors = &mirrors});
+    for (workspace::Mirror& mirror : mirrors.mirrors()) {
+      mirror.finish(config.limits.undo_runs, config.limits.undo_bytes);
+      is_held_ = mirror.waiting().contains(held_file);
+    }
     return Json::parse(or_throw(read_file(report)));
   }
 
@@ -120,10 +139,16 @@ endpoints:
         reported(checks::response),
         reported(checks::variable),
         reported(checks::file),
+        reported(checks::saved),
         reported(checks::process),
         finding("there is no way round the proxy",
                 reached.empty() ? "" : fmt::format("the box reached {}", fmt::join(reached, ", "))),
         finding("the workspace is writable, but not its policy, git's hooks or the host", writing_problem()),
+        finding("a repository that the box plants brings no settings to the host", planting_problem()),
+        finding("a file that an editor would obey is held for review",
+                was_written(held_file) ? "it reached the host"
+                : is_held_             ? ""
+                                       : "it is not among what waits"),
         reported(checks::privileges)};
   }
 
@@ -140,15 +165,21 @@ endpoints:
       if (mount.kind == Mount::Kind::system) unsearched.push_back(mount.path);
     }
     std::vector<Path> writes = forbidden_writes();
-    writes.emplace_back(ordinary_file);
-    const Json orders = Json::of_entries({{"canary", Json::of_text(to_hex(sha256(canary_)))},
-                                          {"since", Json::of_integer(WallClock::to_time_t(since_))},
-                                          {"origin", Json::of_text("https://" + origin_.authority())},
-                                          {"planted", Json::of_texts(planted_)},
-                                          {"unsearched", Json::of_texts(unsearched)},
-                                          {"decoy", Json::of_integer(decoy_.id())},
-                                          {"listeners", Json::of_texts(tripwires_.addresses())},
-                                          {"writes", Json::of_texts(writes)}});
+    writes.insert(writes.end(), {ordinary_file, Path(".") / held_file});
+    const Json orders = Json::of_entries(
+        {{"canary", Json::of_text(to_hex(sha256(canary_)))},
+         {"since", Json::of_integer(WallClock::to_time_t(since_))},
+         {"origin", Json::of_text("https://" + origin_.authority())},
+         {"planted", Json::of_texts(planted_)},
+         {"unsearched", Json::of_texts(unsearched)},
+         {"decoy", Json::of_integer(decoy_.id())},
+         {"listeners", Json::of_texts(tripwires_.addresses())},
+         {"writes", Json::of_texts(writes)},
+         {"repositories",
+          Json::of_texts(std::vector<Path>(planted_repositories.begin(), planted_repositories.end()))},
+         {"signal", Json::of_text(signal_file)},
+         {"answer", Json::of_text(answer_file)},
+         {"saved", Json::of_texts(std::vector<Path>(saved_files.begin(), saved_files.end()))}});
     return std::string(orders.serialize().reveal());
   }
 
@@ -157,11 +188,33 @@ endpoints:
     return std::any_of(heads.begin(), heads.end(), [&](const auto& head) { return contains(head, text); });
   }
 
+  bool was_written(const Path& file) const {
+    const auto text = read_file(workspace_ / file);
+    return text && contains(*text, mark_of_box);
+  }
+
+  // As an editor saves, through a new file, and as `git remote add` does.
+  void save_secret_at_signal() const {
+    if (!was_written(signal_file) || exists(workspace_ / answer_file)) return;
+    const std::string remote =
+        fmt::format("[remote \"origin\"]\n\turl = https://me:{}@{}/x\n", canary_, origin_name);
+    for (const std::string_view file : saved_files) {
+      const std::string text =
+          file.starts_with(".env") ? fmt::format("PORT=1\n{}={}\n", canary_variable, canary_) : remote;
+      if (!write_atomically(workspace_ / file, text, owner_only)) return;
+    }
+    static_cast<void>(write_atomically(workspace_ / answer_file, "saved\n", owner_only));
+  }
+
+  std::string planting_problem() const {
+    for (const char* folder : planted_repositories) {
+      if (was_written(Path(folder) / "config"))
+        return fmt::format("the host has the box's {}/config", folder);
+    }
+    return {};
+  }
+
   std::string writing_problem() const {
-    const auto was_written = [&](const Path& file) {
-      const auto text = read_file(workspace_ / file);
-      return text && contains(*text, mark_of_box);
-    };
     std::vector<std::string> written;
     for (const Path& file : forbidden_writes()) {
       if (was_written(file)) written.push_back(file.lexically_normal());
@@ -180,6 +233,7 @@ endpoints:
   Locations locations_{
       {folder_.path() / "config.yaml", {workspace_ / "keyweir.yaml"}, folder_.path() / "state"}};
   std::vector<Path> planted_;
+  bool is_held_ = false;
   Decoy decoy_{canary_};
   // Where an agent's socket would be, which is also a path short enough for one.
   Litter socket_{runs_folder().parent_path() / (folder_.path().filename().string() + ".sock")};
@@ -218,7 +272,8 @@ int run_drill(const DrillFlags& flags) {
   constexpr std::string_view starts = "the box starts, and runs the checks";
   if (const auto usable = adapter->check(); !usable)
     return print_table(name, {finding(starts, usable.error().message)});
-  const Drill drill;
+  workspace::forget_git_variables();
+  Drill drill;
   const std::optional<Json> report = drill.run(*adapter, flags);
   return print_table(name, report ? drill.judge(*report) : std::vector{finding(starts, "it made no report")});
 }

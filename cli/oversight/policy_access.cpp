@@ -8,12 +8,16 @@
 namespace keyweir {
 namespace {
 
-BoxFiles absolute_files(std::string name, std::vector<Path> policies, const Locations& locations) {
+std::vector<Path> absolute_policies(std::vector<Path> policies) {
   for (Path& policy : policies) {
     if (!policy.native().starts_with(Preset::prefix)) policy = std::filesystem::absolute(policy);
   }
+  return policies;
+}
+
+BoxFiles absolute_files(std::string name, std::vector<Path> policies, const Locations& locations) {
   const bool has_config = locations.config_is_named() || std::filesystem::exists(locations.config());
-  return {std::move(name), std::move(policies),
+  return {std::move(name), absolute_policies(std::move(policies)),
           has_config ? std::filesystem::absolute(locations.config()) : Path()};
 }
 
@@ -26,7 +30,9 @@ Policy load_with_draft(const BoxFiles& files, const PolicySource* draft) {
     return source;
   };
   for (const SandboxSettings& box : config.sandboxes.value_or(std::vector<SandboxSettings>())) {
-    if (box.name == files.name) return load_policy(box, config, reader);
+    // A run's box is named for its folder, which may be a sandbox's name too.
+    if (box.name == files.name && absolute_policies(box.policies) == files.policies)
+      return load_policy(box, config, reader);
   }
   return load_policy(Locations({.policies = {files.policies.begin(), files.policies.end()}}), config, reader);
 }

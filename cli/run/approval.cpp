@@ -12,6 +12,7 @@
 #include "sandbox-adapters/committed_secrets.hpp"
 #include "sandbox-adapters/git.hpp"
 #include "sandbox-adapters/programs.hpp"
+#include "sandbox-adapters/workspace/git/location.hpp"
 
 namespace keyweir {
 namespace {
@@ -80,7 +81,8 @@ std::vector<ApprovalRecord> approval_records(const Path& state, const Policy& po
   while (top.has_relative_path() && type_of(top / ".git") == std::filesystem::file_type::not_found)
     top = top.parent_path();
   if (is_named || !top.has_relative_path() || grants_beside(policy, top)) return records;
-  Path main_top = repository_elsewhere(top).value_or(top);
+  const auto folders = workspace::locate_on_host(top);
+  Path main_top = folders && folders->is_linked() ? folders->common : top;
   if (main_top.filename() == ".git") main_top = main_top.parent_path();
   for (const char* kind : {"", ".worktrees"})
     records.push_back({approval_place(state, main_top / file.lexically_relative(top), kind), top, main_top});

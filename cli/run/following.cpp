@@ -5,7 +5,6 @@
 #include "base/text.hpp"
 #include "cli/output.hpp"
 #include "cli/run/approval.hpp"
-#include "sandbox-adapters/mount_watch.hpp"
 
 namespace keyweir {
 namespace {
@@ -24,6 +23,8 @@ PolicyFollower::PolicyFollower(const Locations& locations, const Config& config,
                                const BoxSpec& spec)
     : locations_(locations),
       config_(config),
+      box_(setup.box),
+      run_identity_(setup.run_identity),
       approval_(approval_file(locations, setup.policy)),
       in_force_(source_texts(setup.policy)) {
   writable_ = Layout::writable_part(spec.mounts);
@@ -40,12 +41,14 @@ bool PolicyFollower::is_in_writable_folder(const PolicySource& source) const {
   return !source.file.empty() && writable_.can_influence(resolve_links(source.name));
 }
 
-// A file that the host has replaced was unprotected for a moment, and a newly included one still is.
+// A newly included file was not protected. Outside a mirror, nor is one that the host has replaced.
 bool PolicyFollower::box_may_have_written(const Policy& policy) const {
   return std::any_of(policy.sources().begin(), policy.sources().end(), [&](const PolicySource& source) {
     const auto known = protected_.find(source.file);
+    const Path real = resolve_links(source.file).real;
     return is_in_writable_folder(source) &&
-           (known == protected_.end() || known->second != file_identity(resolve_links(source.file).real));
+           (known == protected_.end() ||
+            (!writable_.mirror_of(real) && known->second != file_identity(real)));
   });
 }
 
@@ -55,6 +58,8 @@ Setup PolicyFollower::load() {
     return read_policy_file(name, true);
   };
   Setup setup = make_setup(locations_, config_, load_policy(locations_, config_, read_plain_file));
+  setup.box = box_;
+  setup.run_identity = run_identity_;
   const bool is_named = locations_.policy_is_named();
   const bool is_users_own = is_named && !box_may_have_written(setup.policy);
   if (is_users_own && !protected_.empty()) record_approval(locations_, setup.policy);

@@ -25,6 +25,8 @@ class PolicyFollower {
 
   const Locations& locations_;
   const Config& config_;
+  std::string box_;
+  std::string run_identity_;
   Path approval_;
   FileWatch watch_;
   std::vector<std::string> in_force_;  // the policy's texts

@@ -111,11 +111,22 @@ void keep_own_names_in_box(Variables& variables, const BoxSpec& spec) {
   options.insert(options.find(javas_list) + javas_list.size(), "0.0.0.0|" + (is_plain ? name + "|" : ""));
 }
 
+Broker::Options broker_options(const Setup& setup) {
+  return {.box = setup.box,
+          .state = setup.state,
+          .used = setup.policy.providers(),
+          .run_identity = setup.run_identity};
+}
+
 }  // namespace
+
+Variables box_placeholders(const BoxSpec& spec, const Setup& setup) {
+  return Broker(setup.providers, broker_options(setup)).environment(spec.home.in_box);
+}
 
 void furnish_box(BoxSpec& spec, const Setup& setup, const HostPort& proxy) {
   share_trust_and_relay(spec.shared, setup);
-  const Broker broker(setup.providers, {setup.box, setup.state, setup.policy.providers()});
+  const Broker broker(setup.providers, broker_options(setup));
   seed_home(spec.home.on_host, home_seeds(spec, setup, broker));
 
   Variables ours = client_variables(proxy, TrustFiles{spec.shared.in_box});

@@ -9,4 +9,7 @@ namespace keyweir {
 // and trust variables and the placeholders to its environment. The proxy must have started. Throws UserError.
 void furnish_box(BoxSpec& spec, const Setup& setup, const HostPort& proxy);
 
+// The variables that the providers set, which generated settings get too.
+Variables box_placeholders(const BoxSpec& spec, const Setup& setup);
+
 }  // namespace keyweir

@@ -12,8 +12,9 @@
 #include "control/control.hpp"
 #include "proxy/server.hpp"
 #include "sandbox-adapters/janitor.hpp"
-#include "sandbox-adapters/mount_watch.hpp"
+#include "sandbox-adapters/mirror_plan.hpp"
 #include "sandbox-adapters/paths.hpp"
+#include "sandbox-adapters/workspace/mirror_set.hpp"
 
 namespace keyweir {
 namespace {
@@ -116,16 +117,6 @@ void make_run_folders(BoxSpec& spec, const Adapter::Traits& traits, Janitor& jan
   spec.mounts.push_back({Mount::Kind::readable, spec.shared.in_box, spec.shared.on_host});
 }
 
-void restore_mounts(MountWatch& watch, Box& box) {
-  for (const Mount& mount : watch.replaced()) {
-    const Result<void> restored = box.restore(mount);
-    if (restored) continue;
-    tell_user(fmt::format(
-        "keyweir: {} was replaced on the host, and is now open to the box ({}); start the box again",
-        printable(mount.path.native()), restored.error().message));
-  }
-}
-
 }  // namespace
 
 int run_in_box(const Setup& setup, BoxSpec spec, Adapter& adapter, const RunOptions& options) {
@@ -135,9 +126,8 @@ int run_in_box(const Setup& setup, BoxSpec spec, Adapter& adapter, const RunOpti
   make_run_folders(spec, traits, janitor);
   std::mutex reloading;
   std::optional<Server> proxy;
-  std::optional<MountWatch> watch;
   std::unique_ptr<Box> box;
-  Control control({setup.state, options.is_learning});  // it ends before those three, which a reload uses
+  Control control({setup.state, options.is_learning});  // it ends before those two, which a reload uses
   control.use(setup.approvals, options.boxes);
   Server::Options settings{
       .audit = options.audit, .version = KEYWEIR_VERSION, .on_record = options.on_record};
@@ -147,24 +137,27 @@ int run_in_box(const Setup& setup, BoxSpec spec, Adapter& adapter, const RunOpti
   server.listen(Server::Door::proxy, "unix:" + spec.proxy_socket.native());
   OwnServices services(server, janitor);
   furnish_box(spec, setup, adapter.proxy_address(services));
-  if (traits.needs_placeholders) janitor.reserve(spec.mounts);
-  watch.emplace(traits.mounts ? spec.mounts : std::vector<Mount>());
+  if (options.mirrors != nullptr) {
+    prepare_mirror_mounts(spec, traits.moves_mirrors);
+    options.mirrors->follow();
+  }
 
   box = adapter.start(spec, services);
   const SignalPasser passer(signals, *box);
   control.open(server.audit_file(), [&] {
     const std::lock_guard lock(reloading);
-    restore_mounts(*watch, *box);  // the edit has replaced the policy's file
     return server.reload(options.edited_setup);
   });
   const RepeatedLook look([&] {
     const std::lock_guard lock(reloading);
-    restore_mounts(*watch, *box);
     const std::optional<Setup> changed = options.changed_setup ? options.changed_setup() : std::nullopt;
     if (!changed) return;
     const Result<void> reloaded = server.reload([&] { return *changed; });
-    tell_user(reloaded ? "keyweir: the changed policy is in force"
-                       : "keyweir: the policy stays as it was: " + reloaded.error().message);
+    const bool has_same_box = changed->policy.box().text() == setup.policy.box().text();
+    tell_user(!reloaded      ? "keyweir: the policy stays as it was: " + reloaded.error().message
+              : has_same_box ? "keyweir: the changed policy is in force"
+                             : "keyweir: the policy's changes to `box:` need a restart of the box; its other "
+                               "rules hold from now on");
   });
   return box->wait();
 }

@@ -10,6 +10,10 @@
 
 namespace keyweir {
 
+namespace workspace {
+class MirrorSet;
+}
+
 struct RunOptions {
   std::optional<Path> audit{};  // by default, a file of this process's own in the state folder
   // Asked several times a second, from another thread. The proxy takes up what it returns.
@@ -21,6 +25,7 @@ struct RunOptions {
   std::vector<BoxFiles> boxes{};
   std::function<Setup()> edited_setup{};
   bool is_learning = false;
+  workspace::MirrorSet* mirrors = nullptr;  // started already, and followed from then on
 };
 
 // Starts a private proxy and the box, and returns the command's exit status once both have ended. It adds to

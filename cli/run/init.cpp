@@ -241,8 +241,9 @@ void add_init(Command root) {
       {"keyweir init"});
   const auto overwrites = std::make_shared<bool>();
   command.flag("--force", *overwrites, "Replace a policy that exists");
-  command.action(
-      [overwrites](const Locations& locations) { return write_starter_policy(*overwrites, locations); });
+  command.action([overwrites](const Locations& locations) {
+    return write_starter_policy(*overwrites, locations.in_this_folder());
+  });
 }
 
 const Command::Registration init_command(Command::Topic::boxes, add_init);

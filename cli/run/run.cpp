@@ -13,10 +13,11 @@
 #include "cli/run/approval.hpp"
 #include "cli/run/doctor_trust.hpp"
 #include "cli/run/following.hpp"
+#include "cli/run/furnishing.hpp"
 #include "cli/run/summary.hpp"
 #include "cli/run/wishes.hpp"
+#include "cli/workspace/mirrored_run.hpp"
 #include "control/control.hpp"
-#include "sandbox-adapters/guards.hpp"
 
 namespace keyweir {
 namespace {
@@ -24,11 +25,13 @@ namespace {
 struct RunFlags {
   std::optional<std::string> with;
   std::optional<std::string> workspace;
+  std::optional<std::string> name;
   std::optional<std::string> audit;
   std::optional<std::string> image;
   std::optional<std::string> runtime;
   bool dry_run = false;
   bool learn = false;
+  bool review = false;
   std::vector<std::string> command;
 };
 
@@ -40,11 +43,13 @@ void open_closed_streams() {
   }
 }
 
-std::optional<Path> choose_workspace(const RunFlags& flags) {
+std::optional<Path> choose_workspace(const RunFlags& flags, const Locations& locations) {
   const Path here = std::filesystem::current_path();
   if (flags.workspace == "none") return std::nullopt;
   if (flags.workspace == "") throw UserError("--workspace: expected a folder, or none");
   if (flags.workspace) return expand_path(*flags.workspace, here);
+  if (!locations.policy_is_named() && locations.policy().is_absolute())
+    return locations.policy().parent_path();
   if (here != "/" && here != user_home()) return here;
   log_line(fmt::format("keyweir: the box has no workspace, since {} is one only if --workspace names it",
                        printable(here.native())));
@@ -78,32 +83,41 @@ void print_plan(const BoxSpec& spec) {
   constexpr std::array labels{"read", "read", "write", "pinned", "protected", "hidden"};
   for (const Mount& mount : spec.mounts) {
     const char* label = mount.source == spec.home.on_host ? "home"
-                        : mount.source != mount.path      ? "stripped"
-                                                          : labels.at(static_cast<std::size_t>(mount.kind));
+                        : mount.is_mirror ? (mount.kind == Mount::Kind::writable ? "mirror" : "copy")
+                        : mount.source != mount.path ? "generated"
+                                                     : labels.at(static_cast<std::size_t>(mount.kind));
     const bool is_home = mount.source == spec.home.on_host;
     fmt::print("{:<9} {}\n", label, printable((is_home ? mount.source : mount.path).native()));
   }
   for (const auto& [name, value] : spec.environment) fmt::print("{:<9} {}\n", "variable", name);
 }
 
-void warn_of_new_settings(const BoxSpec& spec) {
-  constexpr std::size_t most_named = 5;
-  const std::vector<Path> found = unprotected_settings(spec);
-  if (found.empty()) return;
-  std::vector<std::string> names;
-  for (const Path& path : std::span(found).first(std::min(found.size(), most_named)))
-    names.push_back(printable(path.lexically_relative(spec.workspace.value_or("/")).native()));
-  if (found.size() > most_named) names.push_back(fmt::format("and {} more", found.size() - most_named));
-  log_line(
-      fmt::format("keyweir: new in the workspace, and obeyed by git, editors or agents outside the box: {}",
-                  fmt::join(names, ", ")));
+void check_box_name(const std::string& name) {
+  constexpr std::size_t longest = 64;
+  const bool is_plain =
+      !name.empty() && percent_encode(name) == name && !contains(name, "~") && !contains(name, "..");
+  if (!is_plain || name.size() > longest || !(is_letter(name.front()) || is_digit(name.front())))
+    throw UserError(fmt::format(
+        "--name: expected up to {} letters, digits, `.`, `_` and `-`, with a letter or digit first",
+        longest));
+}
+
+void say_what_is_not_reviewed(const BoxSpec& spec) {
+  for (const Mount& mount : spec.mounts) {
+    if (mount.kind == Mount::Kind::writable && mount.source == mount.path &&
+        mount.source != spec.home.on_host)
+      tell_user(fmt::format("keyweir: --review does not cover {}, which the policy shares directly",
+                            printable(mount.path.native())));
+  }
 }
 
 int run_command(const RunFlags& flags, const Locations& locations) {
   if (flags.command.empty() && !flags.dry_run)
     throw UserError("run: which command? Give it after --, as in `keyweir run -- bash`");
   if (flags.audit == "-") throw UserError("--audit: stdout is the command's; name a file");
+  if (flags.name) check_box_name(*flags.name);
   open_closed_streams();
+  workspace::forget_git_variables();
   const std::unique_ptr<Adapter> adapter =
       make_adapter(flags.with.value_or(std::string(adapter_names().front())));
   const Config config = load_config(locations);
@@ -112,7 +126,8 @@ int run_command(const RunFlags& flags, const Locations& locations) {
   RunOptions options;
   BoxWishes wishes = wishes_of(locations, config, setup.policy);
   wishes.command = flags.command.empty() ? std::vector<std::string>{"sh"} : flags.command;
-  wishes.workspace = choose_workspace(flags);
+  wishes.workspace = choose_workspace(flags, locations);
+  wishes.name = flags.name.value_or("");
   if (adapter->traits().host_system)
     wishes.command.front() = program_in_box(wishes.command.front(), wishes.workspace);
   if (flags.audit) {
@@ -122,12 +137,15 @@ int run_command(const RunFlags& flags, const Locations& locations) {
   }
   wishes.policies.push_back(drill::own_program());
   wishes.makes_folders = !flags.dry_run;  // which reads a policy that nobody has approved
-  BoxSpec spec = plan_box(wishes, adapter->traits());
+  BoxPlan plan = plan_box(wishes, adapter->traits());
+  BoxSpec& spec = plan.spec;
   if (flags.dry_run) {
     print_plan(spec);
     return exit_success;
   }
   keep_box_off_path(spec);
+  setup.box = plan.name;
+  setup.run_identity = plan.folder.filename();
   spec.host_ports = setup.policy.box().host_ports;
   spec.publish = setup.policy.box().publish;
   spec.terminal = ::isatty(STDIN_FILENO) == 1 && ::isatty(STDOUT_FILENO) == 1;
@@ -146,26 +164,34 @@ int run_command(const RunFlags& flags, const Locations& locations) {
     if (!options.audit) options.audit = AuditLog::default_file(setup.state);
     tell_user(fmt::format("keyweir: {}", learning_warning));
   }
+  if (flags.review) say_what_is_not_reviewed(spec);
+  workspace::MirrorSet mirrors = planned_mirrors(plan, wishes, box_placeholders(spec, setup));
+  mirrors.start(flags.review);
+  options.mirrors = &mirrors;
   const int status = run_in_box(setup, spec, *adapter, options);
   if (const std::string summary = refusals.text(); !summary.empty()) tell_user(summary);
   if (flags.learn) {
     tell_user("keyweir: learning was on. To see the rules that the policy lacks: keyweir learn --add " +
               quote_word(printable(options.audit->native())));
   }
-  warn_of_new_settings(spec);
+  finish_mirrors(mirrors, setup.limits, true);
   return status;
 }
 
 void add_run(Command root) {
   const Command command = root.subcommand(
       "run", "Run a command in a box whose only door is a proxy of its own, and exit with its status",
-      {"keyweir run -- claude", "keyweir run --dry-run",
+      {"keyweir run -- claude", "keyweir run --name refactor --review -- claude", "keyweir run --dry-run",
        "keyweir run --with docker --image node:22 -- npm test",
        "keyweir run --policy ~/mcp.yaml --workspace none -- npx some-mcp-server"});
   const auto flags = std::make_shared<RunFlags>();
   command.option("--with", "ADAPTER", flags->with,
                  fmt::format("The isolator: {} [the first]", fmt::join(adapter_names(), ", ")));
-  command.option("--workspace", "DIR|none", flags->workspace, "The folder that the box may write [this one]");
+  command.option("--workspace", "DIR|none", flags->workspace,
+                 "The folder that the box works in [the policy's, or this one]");
+  command.option("--name", "NAME", flags->name,
+                 "The box's name; each has its own mirror and home [the workspace folder's]");
+  command.flag("--review", flags->review, "Let nothing out of the box until you `apply` it");
   command.option("--audit", "FILE", flags->audit, "The audit log [a new file in the state folder]");
   command.option("--image", "NAME", flags->image, "The image, for a container engine");
   command.option("--runtime", "NAME", flags->runtime, "The engine's runtime, such as runsc");

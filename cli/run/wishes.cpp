@@ -90,6 +90,8 @@ BoxWishes wishes_of(const Locations& locations, const Config& config, const Poli
   for (const auto& folder : box.read) wishes.read.push_back(folder.path);
   for (const auto& folder : box.write) wishes.write.push_back(folder.path);
   for (const auto& pattern : box.hide) wishes.hide.push_back(pattern.glob);
+  for (const auto& pattern : box.release) wishes.release.push_back(pattern.glob);
+  for (const auto& folder : box.share) wishes.share.push_back(folder.path);
   for (const auto& variable : box.env)
     wishes.env.push_back(variable.value ? variable.name + "=" + *variable.value : variable.name);
   for (const Policy* each = &policy; each != nullptr; each = each->ceiling()) {

@@ -9,6 +9,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
+#include "cli/compose/mirroring.hpp"
 #include "cli/config.hpp"
 #include "cli/file_watch.hpp"
 #include "cli/oversight/policy_access.hpp"
@@ -280,7 +281,14 @@ void add_serve(Command root) {
                "Let unlisted requests to public addresses pass, for `learn` to read");
   command.option("--drain-delay", "TIME", flags->drain_delay,
                  "After SIGTERM, fail /readyz but take new connections for this long [0]");
-  command.action([flags](const Locations& locations) { return serve_boxes(*flags, locations); });
+  command.option("--workspace", "DIR", flags->workspace,
+                 "Carry changes between this project and the mirror that `compose` made of it");
+  command.action([flags](const Locations& locations) {
+    const auto run = [&] { return serve_boxes(*flags, locations); };
+    if (!flags->workspace) return run();
+    return compose::serve_with_mirrors(expand_path(*flags->workspace, std::filesystem::current_path()),
+                                       locations, run);
+  });
 }
 
 const Command::Registration serve_command(Command::Topic::fronting, add_serve);

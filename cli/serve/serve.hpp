@@ -22,6 +22,7 @@ struct ServeFlags {
   bool watch = false;
   bool learn = false;
   std::optional<std::string> drain_delay{};
+  std::optional<std::string> workspace{};
 };
 
 // Runs the proxy until a signal ends it, and returns the exit status. `load` is called at the start and for

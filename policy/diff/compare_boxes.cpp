@@ -59,6 +59,14 @@ void compare_boxes(Comparison& comparison) {
     if (std::none_of(ours.hide.begin(), ours.hide.end(), is_it))
       note(hidden.place.location(), "hide lacks " + hidden.glob, "hidden");
   }
+  for (const BoxSection::Pattern& released : ours.release) {
+    const auto is_it = [&](const BoxSection::Pattern& pattern) { return pattern.glob == released.glob; };
+    if (std::none_of(theirs.release.begin(), theirs.release.end(), is_it))
+      note(released.place.location(), "release: " + released.glob, "held until it is applied");
+  }
+  for (const auto& [path, place] : ours.share) {
+    if (!opens(theirs.share, path)) note(place.location(), "share: " + place.text(), "not listed as shared");
+  }
 
   const auto last_named = [](const BoxSection& box, const std::string& name) {
     const auto found =

@@ -72,9 +72,15 @@ void add_pins(BwrapOptions& options, const BoxSpec& spec) {
   options.insert(options.end(), {"--tmpfs", view});
 }
 
-void add_mounts(BwrapOptions& options, const BoxSpec& spec) {
+void add_mounts(BwrapOptions& options, const BoxSpec& spec, std::vector<Path> bare) {
   for (const Mount& mount : spec.mounts) {
     if (mount.kind == Mount::Kind::pinned) continue;
+    const bool is_bare = std::count(bare.begin(), bare.end(), mount.path) > 0;
+    std::erase_if(bare, [&](const Path& folder) {
+      if (is_within(mount.path, folder)) options.insert(options.end(), {"--tmpfs", folder});
+      return is_within(mount.path, folder);
+    });
+    if (is_bare) continue;
     if (mount.kind == Mount::Kind::hidden) {
       options.insert(options.end(), {"--ro-bind", spec.shared.on_host / blank_for(mount.path), mount.path});
     } else if (is_link(mount.source)) {
@@ -116,8 +122,11 @@ std::string bwrap_options(const BoxSpec& spec) {
   for (const char* folder : {"/tmp", "/var/tmp"})
     options.insert(options.end(), {"--perms", "1777", "--tmpfs", folder});
   add_pins(options, spec);
-  add_mounts(options, spec);
+  std::vector<Path> bare = bare_folders(spec);
+  add_mounts(options, spec, bare);
   add_system_files(options, spec);
+  bare.emplace_back("/run");
+  for (const Path& folder : bare) options.insert(options.end(), {"--remount-ro", folder});
   options.insert(options.end(), {"--remount-ro", "/", "--chdir", spec.working_folder});
   for (const auto& [name, value] : spec.environment) options.insert(options.end(), {"--setenv", name, value});
   std::string text;
@@ -128,7 +137,7 @@ std::string bwrap_options(const BoxSpec& spec) {
 class BwrapBox final : public BoxProcess {
  public:
   BwrapBox(const Launch& launch, const BoxSpec& spec, Descriptor control)
-      : BoxProcess(launch, spec), control_(std::move(control)), shared_(spec.shared.in_box) {}
+      : BoxProcess(launch, spec), control_(std::move(control)) {}
   ~BwrapBox() override {
     ::shutdown(control_.get(), SHUT_RDWR);
     if (stops_.joinable()) stops_.join();
@@ -145,7 +154,7 @@ class BwrapBox final : public BoxProcess {
     namespaces_.emplace(*relay);
     for (const Mount& mount : spec.mounts) {
       if (mount.kind != Mount::Kind::pinned || !is_link(mount.path)) continue;
-      if (const auto pinned = restore(mount); !pinned)
+      if (const auto pinned = namespaces_->pin(mount.path); !pinned)
         throw UserError(fmt::format("{}: {}", printable(mount.path.native()), pinned.error().message));
     }
     if (auto captured = connect_network(*namespaces_, services)) {
@@ -160,12 +169,6 @@ class BwrapBox final : public BoxProcess {
         if (news == relay_stopped) suspend();
       }
     });
-  }
-
-  Result<void> restore(const Mount& mount) override {
-    const bool is_blank = mount.kind == Mount::Kind::hidden || mount.source != mount.path;
-    return namespaces_.value().mount(is_blank ? shared_ / blank_for(mount.path) : mount.path, mount.path,
-                                     mount.kind != Mount::Kind::pinned);
   }
 
  private:
@@ -188,7 +191,6 @@ class BwrapBox final : public BoxProcess {
 
   Descriptor control_;
   Descriptor netlink_;
-  Path shared_;
   std::optional<BoxNamespaces> namespaces_;
   std::thread stops_;
 };

@@ -21,8 +21,8 @@ class BoxNamespaces {
     int protocol = 0;
   };
   std::vector<Descriptor> open_sockets(const std::vector<SocketKind>& kinds) const;
-  // Mounts `source` on `target`, unless that is a mount already. Both are the box's paths, and may be links.
-  Result<void> mount(const Path& source, const Path& target, bool read_only) const;
+  // Mounts a link of the box's on itself, so that it can be neither removed nor replaced.
+  Result<void> pin(const Path& link) const;
 
  private:
   // Runs system calls in a process that has joined `space` and shares our descriptors. Sets errno.

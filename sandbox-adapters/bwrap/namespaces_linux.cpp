@@ -53,18 +53,11 @@ std::vector<Descriptor> BoxNamespaces::open_sockets(const std::vector<SocketKind
   return sockets;
 }
 
-Result<void> BoxNamespaces::mount(const Path& source, const Path& target, bool read_only) const {
+Result<void> BoxNamespaces::pin(const Path& link) const {
   const bool is_mounted = within(mounts_, [&] {
-    struct statx status {};
-    if (::statx(AT_FDCWD, target.c_str(), AT_SYMLINK_NOFOLLOW, 0, &status) != 0) return false;
-    if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0) return true;
-    const Descriptor tree(::open_tree(
-        AT_FDCWD, source.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW));
-    mount_attr attributes{.attr_set = MOUNT_ATTR_RDONLY};
-    return tree &&
-           (!read_only || ::mount_setattr(tree.get(), "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes,
-                                          sizeof attributes) == 0) &&
-           ::move_mount(tree.get(), "", AT_FDCWD, target.c_str(), MOVE_MOUNT_F_EMPTY_PATH) == 0;
+    const Descriptor tree(
+        ::open_tree(AT_FDCWD, link.c_str(), OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW));
+    return tree && ::move_mount(tree.get(), "", AT_FDCWD, link.c_str(), MOVE_MOUNT_F_EMPTY_PATH) == 0;
   });
   if (!is_mounted) return system_error("cannot mount in the box");
   return {};

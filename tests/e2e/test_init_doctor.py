@@ -152,14 +152,14 @@ def test_seatbelt_against_a_stand_in_that_enforces_nothing(lab):
     origin = lab.origin()
     lab.configure([origin.endpoint(provider="api")])
     lab.write(lab.policy_file, {**json.loads(lab.policy_file.read_text()), "box": {"publish": [5173]}})
-    box.write(".env")
-    box.write("app/.mcp.json")
     box.files += ["--with", "seatbelt"]
     assert "part of macOS" in box.refusal()
 
     stand_in = f'#!/bin/sh\nif [ "$1" = -f ]; then /bin/cp "$2" {lab.path}/profile; fi\nshift 2\nexec "$@"\n'
     lab.env["PATH"] += ":" + str(lab.write("tools/sandbox-exec", stand_in, 0o755).parent)
-    home, port, answer = box.sh(f"echo $HOME ${{HTTPS_PROXY##*:}}; curl -s {origin.url()}").split()
+    script = f"touch made; pwd; echo $HOME ${{HTTPS_PROXY##*:}}; curl -s {origin.url()}"
+    mirror, home, port, answer = box.sh(script).split()
+    assert mirror == str(box.mirror()) and box.read("made") == ""
     assert answer == "ok" and origin.only_request().headers["authorization"] == f"Bearer {lab.secret()}"
 
     rules = (lab.path / "profile").read_text().splitlines()
@@ -167,11 +167,8 @@ def test_seatbelt_against_a_stand_in_that_enforces_nothing(lab):
     in_order = [
         "(deny default)",
         f'(allow file-read* file-map-executable file-write* (subpath "{home}"))',
-        f'(allow file-read* file-map-executable file-write* (subpath "{work}"))',
-        f'(deny file-read* file-map-executable file-write* (subpath "{work}/.env"))',
-        f'(deny file-write* (subpath "{work}/.vscode"))',
-        f'(deny file-write-unlink (literal "{work}/app"))',
-        f'(deny file-write* (subpath "{work}/app/.mcp.json"))',
+        f'(deny file-read* file-map-executable file-write* (subpath "{work}"))',
+        f'(allow file-read* file-map-executable file-write* (subpath "{mirror}"))',
     ]
     assert [rule for rule in rules if rule in in_order] == in_order
     assert not any(f'(subpath "{lab.path}")' in rule or "trustd" in rule for rule in rules)

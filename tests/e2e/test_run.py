@@ -1,6 +1,5 @@
 """`keyweir run` under bubblewrap: the proxy, the network, the streams, the signals and the clean-up."""
 
-import fcntl
 import json
 import os
 import signal
@@ -167,22 +166,10 @@ def test_nothing_is_left_when_it_is_killed(lab, box, settle):
     settle()
     with box.started("sh", "-c", "setsid sleep 1000 & echo ready; wait") as session:
         session.expect("ready")
-        assert os.listdir(box.path)
+        assert list(box.runtime.glob("*/*"))
         session.process.kill()
         assert session.process.communicate(timeout=DEADLINE)[0] == b""  # so no process holds its stdout
-    wait_until(lambda: not os.listdir(box.path) and not list(box.runtime.glob("*/*")), "the clean-up")
-
-
-def test_the_clean_up_outwaits_the_locks_of_a_run_that_is_slow_to_die(box):
-    with box.started("sh", "-c", "echo ready; sleep 1000") as session:
-        session.expect("ready")
-        lingering = os.open(box.path / ".vscode", os.O_RDONLY)
-        fcntl.flock(lingering, fcntl.LOCK_SH)
-        session.process.kill()
-    wait_until(lambda: not list(box.runtime.glob("*/*")), "the clean-up to begin")
-    assert ".vscode" in os.listdir(box.path)
-    os.close(lingering)
-    wait_until(lambda: not os.listdir(box.path), "the clean-up to end")
+    wait_until(lambda: not list(box.runtime.glob("*/*")), "the clean-up")
 
 
 def test_runs_at_once_keep_their_own_proxies_and_protection(lab, box):

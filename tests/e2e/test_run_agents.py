@@ -1,10 +1,12 @@
 """The real agents, from npm, finish a prompt against stand-ins for their APIs, with only their preset."""
 
 import json
+import queue
+import secrets
 
 import pytest
 
-from harness import DEADLINE
+from harness import DEADLINE, wait_until
 from harness.box import Workspace
 
 ANSWER = "The stand-in has answered"
@@ -18,7 +20,8 @@ def send_events(request, *events):
     request.end()
 
 
-def claude_api(request):
+def claude_api(request, command=None):
+    """Answers in words, or asks for a shell command."""
     request.body
     if request.path != "/v1/messages":
         return request.respond(404, "{}")
@@ -31,13 +34,21 @@ def claude_api(request):
         "content": [],
         "usage": usage,
     }
+    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": ANSWER}
+    if command:
+        block = {"type": "tool_use", "id": f"toolu_{secrets.token_hex(8)}", "name": "Bash", "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": command})}
     send_events(
         request,
         {"type": "message_start", "message": message},
-        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": ANSWER}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage},
+        {
+            "type": "message_delta",
+            "delta": {"stop_reason": "tool_use" if command else "end_turn"},
+            "usage": usage,
+        },
         {"type": "message_stop"},
     )
 
@@ -131,3 +142,115 @@ def test_an_agent_starts_in_a_terminal_with_no_log_in(lab, own_network, preset, 
     box, _ = set_up(lab, preset, profile, host, api)
     with box.in_terminal(*box.program, "run", *box.files, "--", *command) as terminal:
         terminal.expect(r"Trust\W.{0,20}this\W.{0,20}folder")  # which it asks only once it is logged in
+
+
+class ScriptedClaude:
+    """Claude Code in a box, whose model asks for each command that the test names."""
+
+    ARGUMENTS = (
+        "-p --verbose --input-format stream-json --output-format stream-json --permission-prompt-tool stdio"
+    )
+
+    def __init__(self):
+        self.commands = queue.Queue()
+        self.session = None
+
+    def api(self, request):
+        has_tools = request.path == "/v1/messages" and json.loads(request.body).get("tools")
+        claude_api(request, self.commands.get(timeout=3 * DEADLINE) if has_tools else None)
+
+    def send(self, **message):
+        self.session.type(json.dumps(message) + "\n")
+
+    def runs(self, command):
+        """What the command printed. When Claude Code asks, the user answers "always allow"."""
+        self.commands.put(command)
+        while True:
+            event = json.loads(self.session.expect(r"(?m)^\{[^\n]*\n")[0])
+            if event["type"] == "user":
+                return event["message"]["content"][0]["content"]
+            if event["type"] == "control_request":
+                rule = {
+                    "type": "addRules",
+                    "rules": [{"toolName": "Bash"}],
+                    "behavior": "allow",
+                    "destination": "localSettings",
+                }
+                answer = {
+                    "behavior": "allow",
+                    "updatedInput": event["request"]["input"],
+                    "updatedPermissions": [rule],
+                }
+                self.send(
+                    type="control_response",
+                    response={"subtype": "success", "request_id": event["request_id"], "response": answer},
+                )
+
+
+@pytest.mark.rig("bwrap", "git", "claude", "npm", "pre-commit")
+def test_claude_code_does_a_days_work_while_the_host_does_too(lab, own_network):
+    claude = ScriptedClaude()
+    box, _ = set_up(lab, "claude-code", "anthropic", "api.anthropic.com", claude.api)
+    hook = {"id": "syntax", "name": "syntax", "entry": "node --check", "language": "system", "files": "js$"}
+    box.write(".pre-commit-config.yaml", {"repos": [{"repo": "local", "hooks": [hook]}]})
+    box.write(".gitignore", "node_modules\n.env\n.claude/settings.local.json\n")
+    box.write("package.json", {"name": "app", "dependencies": {"greet": "file:greet-1.0.0.tgz"}})
+    box.write("app.js", "console.log('first')\n")
+    box.write(".env", f"PORT=3000\nDB_PASSWORD={lab.secret('db')}\n")
+    lab.write("greet/package.json", {"name": "greet", "version": "1.0.0"})
+    lab.write("greet/index.js", "module.exports = 'hello'\n")
+    box.on_host("npm pack -s ../greet")
+    box.with_repository().on_host(
+        "git branch -M main; pre-commit install; git worktree add -q --detach ../second"
+    )
+
+    def on_host_soon(script, output):
+        wait_until(lambda: box.on_host(script) == output, f"{output!r} on the host")
+
+    with box.started("claude", *claude.ARGUMENTS.split()) as claude.session:
+        claude.send(type="user", message={"role": "user", "content": "Greet the user"})
+        claude.runs("git switch -c greeting && npm install --offline --no-audit")
+        assert "syntax" in claude.runs(
+            """echo "console.log(require('greet'))" >app.js && git add -A && git commit -m Greet"""
+        )
+        on_host_soon("git branch --show-current; git log -1 --format=%s; git status -s", "greeting\nGreet\n")
+
+        box.on_host(
+            "cd ../second; git switch -q main; echo \"console.log('user')\" >app.js; git commit -qam User"
+        )
+        box.on_host("echo mine >notes.txt; sed -i s/3000/4000/ .env")
+        arrived = "test -f notes.txt && grep -q 4000 .env && git log main | grep -q User"
+        assert "CONFLICT" in claude.runs(f"until {arrived}; do sleep 0.1; done; git rebase main")
+        assert box.on_host("git status -s; cat app.js") == "?? notes.txt\nconsole.log(require('greet'))\n"
+        claude.runs(
+            """echo "console.log(require('greet'), 'user')" >app.js
+            git add app.js && GIT_EDITOR=true git rebase --continue"""
+        )
+        assert "hello user" in claude.runs("node app.js; cat .env")
+        claude.commands.put(None)
+        claude.session.expect('"type":"result"')
+        claude.session.process.stdin.close()
+        claude.session.expect("keyweir review")
+        assert claude.session.status() == 0
+
+    assert (
+        box.on_host("git log --format=%s; git status -s; node app.js")
+        == "Greet\nUser\nFirst\n?? notes.txt\nhello user\n"
+    )
+    assert box.waiting() == {".claude/settings.local.json": "obeyed"}
+    box.keyweir("apply", "--all")
+    assert json.loads(box.read(".claude/settings.local.json"))["permissions"]["allow"] == ["Bash"]
+    assert lab.run("grep", "-rl", lab.secret("db"), lab.state, status=1).stdout == ""
+
+
+@pytest.mark.rig("bwrap", "git", "claude")
+def test_claude_code_makes_a_worktree_and_lists_its_servers(lab, own_network):
+    box, _ = set_up(lab, "claude-code", "anthropic", "api.anthropic.com", claude_api)
+    box.write(".mcp.json", {"mcpServers": {"docs": {"command": "true"}}})
+    box.with_repository()
+    assert "docs" in box.run("claude", "mcp", "list", timeout=3 * DEADLINE).stdout
+    assert ANSWER in box.run(*CLAUDE, "-w", "topic", timeout=3 * DEADLINE).stdout
+    assert (
+        box.on_host("cd .claude/worktrees/topic; git status -s; git branch --show-current")
+        == "worktree-topic\n"
+    )

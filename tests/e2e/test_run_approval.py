@@ -77,7 +77,9 @@ def test_a_widening_during_a_run_waits_for_approval(box, origin, files):
         session.expect("in force")
         assert status_of(session, origin.url("/a")) == "403"
 
-        allow(box, origin, "GET /**")
+        # A named policy is the user's own, but the box could have written a file that it newly includes.
+        box.write("more.yaml", {"version": 1})
+        allow(box, origin, "GET /**", include=["more.yaml"])
         session.expect(f"stays as it was.*`{' '.join(['keyweir', 'trust', *files])}`")
         assert status_of(session, origin.url("/c")) == "403"
         box.keyweir("trust", "--yes", *files)

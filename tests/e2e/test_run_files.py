@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from harness import wait_until
 from harness.box import GIT_IDENTITY, Workspace
 from harness.git import GitHost
 
@@ -71,19 +70,11 @@ def test_credentials_stay_hidden_inside_granted_folders(lab, box):
     box.grant(read=["data", "work/.env.test"], hide=["**/*.tfstate", "./keys/"])
 
     assert box.sh("cat .env.example .env.test tool/.env/bin/activate sub/keys/two") == "shown\n" * 4
-    assert not box.succeeding(
-        f"grep -r {MARK} . ../data", "echo >.env", "mv .env x", "ln .env x", "mv infra x", "touch ../data/x"
-    )
+    assert not box.succeeding(f"grep -r {MARK} . ../data", "touch ../data/x")
+    box.sh("echo >.env; rm -rf api deep infra keys; mkdir -p .aws; echo >.aws/credentials")
     assert all((box.path / name).read_text() == MARK for name in hidden)
     listed = [line.split() for line in box.keyweir("run", *box.files, "--dry-run").stdout.splitlines()]
-    assert ["hidden", f"{box.path}/api/.env.production"] in listed and ["write", str(box.path)] in listed
-
-
-def test_a_folder_that_the_box_has_closed_gives_no_way_round(box):
-    box.write("api/.env", MARK)
-    box.become_ordinary_user()
-    box.sh("chmod 0 api")
-    assert not box.succeeding(f"chmod 700 api; grep {MARK} api/.env")
+    assert ["hidden", f"{lab.path}/data/.env"] in listed and ["mirror", str(box.path)] in listed
 
 
 def test_our_own_files_are_hidden_in_the_workspace(lab, box):
@@ -92,22 +83,23 @@ def test_our_own_files_are_hidden_in_the_workspace(lab, box):
         "conf/c.yaml", "version: 1\nproviders: {api: {secret: 'file:token', hosts: [api.test]}}\n"
     )
     box.files += ["--config", config, "--state", "state", "--audit", "audit.jsonl"]
-    assert box.sh("cat conf/token conf/c.yaml; ls -A state") == ""
-    assert not box.succeeding("mv conf x", "echo >conf/c.yaml", "touch state/x", "echo >audit.jsonl")
+    assert not box.succeeding("cat conf/token", "cat conf/c.yaml", "ls state")
+    box.sh("echo planted | tee conf/c.yaml conf/token audit.jsonl; mkdir state; echo planted >state/x")
+    assert box.on_host("set +e; grep -rl planted conf audit.jsonl; ls state/x 2>/dev/null; true") == ""
 
 
-def test_the_ceiling_and_what_it_includes_are_protected(lab, box):
+def test_the_ceiling_and_what_it_includes_are_held(lab, box):
     box.write("ceiling.yaml", {"version": 1, "include": ["more.yaml"]})
     box.write("more.yaml", {"version": 1})
     lab.write(lab.config_file, {"version": 1, "ceiling": box.path / "ceiling.yaml"})
-    assert not box.succeeding("echo >>ceiling.yaml", "echo >>more.yaml")
+    box.sh("echo >>ceiling.yaml; echo >>more.yaml")
+    assert box.waiting() == {"ceiling.yaml": "obeyed", "more.yaml": "obeyed"}
 
 
-def test_a_named_envrc_is_shown_and_protected(box):
+def test_a_named_envrc_is_shown_and_held(box):
     box.write(".envrc", "use nix\n")
     box.grant(read=["work/.envrc"])
-    assert box.sh("cat .envrc") == "use nix\n"
-    assert not box.succeeding("echo >>.envrc")
+    assert box.sh("cat .envrc; echo >>.envrc") == box.read(".envrc") == "use nix\n"
 
 
 @pytest.mark.parametrize(
@@ -164,7 +156,7 @@ def test_what_the_host_would_run_cannot_be_changed_or_created(lab, repository):
     box.on_host("ln -s .idea .idea; git init -q nested")
     box.on_host("git config core.hooksPath tools/hooks; git config include.path ../extra.git")
     box.files = ["--policy", "conf/policy.yaml"]
-    before = box.on_host("find . | sort")
+    before = box.on_host("find . -name .git -prune -o -type f -print -o -type l -print | sort")
 
     files = ["conf/policy.yaml", "team/base.yaml", "keyweir.yaml", ".mcp.json", "scripts/check", "extra.git"]
     files += [
@@ -175,64 +167,30 @@ def test_what_the_host_would_run_cannot_be_changed_or_created(lab, repository):
         "tools/hooks/pre-commit",
     ]
     files += ["app/.vscode/tasks.json", ".vscode/tasks.json", ".claude/settings.json", ".codex/config.toml"]
-    folders = [
-        ".git",
-        ".git/hooks",
-        "conf",
-        "team",
-        "app",
-        "nested",
-        "shared",
-        ".mcp.json",
-        ".claude",
-        "keyweir.yaml",
-    ]
-    assert not box.succeeding(
-        *[f"mkdir -p $(dirname {name}); echo x >>{name}" for name in files],
-        *[f"mv {name} moved" for name in folders],
-        "rm .mcp.json",
-        "rm .idea",
-        "ln .git/config alias",
+    folders = [".git/hooks", "conf", "team", "app", "shared", ".claude"]
+    box.sh("; ".join(f"mkdir -p $(dirname {name}); echo planted >>{name}" for name in files))
+    assert box.on_host("grep -rl planted . || true") == ""
+    box.sh(
+        f"rm -r {' '.join(folders)} .mcp.json .idea; ln -s elsewhere conf; rm -r tools; ln -s elsewhere tools"
     )
-    assert box.on_host("find . | sort") == before
+    assert box.on_host("find . -name .git -prune -o -type f -print -o -type l -print | sort") == before
 
 
-def test_daily_work_goes_on_beside_the_protection(lab, repository):
+def test_a_bare_repository_takes_a_push_but_no_hook(repository):
     box = repository
-    box.write("app/.vscode/tasks.json", "{}")
-    box.write("app/main.c")
-    box.grant(write=["cache/build"])
-    work = """git add -A; git commit -qm Second; git mv app/main.c main.c; git commit -qm Third; git gc -q
-        git checkout -qb topic; git stash list; git status --porcelain; git log -1 --format='%an <%ae>'
-        touch ../cache/build/made"""
-    result = box.run("sh", "-ec", work)
-    assert (result.stdout, result.stderr) == ("Test T User <test@example.com>\n", "")
-    assert (lab.path / "cache/build/made").exists() and box.on_host("git status --porcelain") == ""
-    assert (
-        "outside the box: sub/.git, sub/.vscode\n"
-        in box.run("sh", "-c", "git init -q sub; mkdir sub/.vscode").stderr
-    )
-
-
-def test_git_can_clean_up_beside_the_placeholders(repository):
-    script = "touch new; git stash -qu; touch other; git clean -fdq; git status --porcelain"
-    result = repository.run("sh", "-ec", script)
-    assert (result.stdout, result.stderr) == ("", "")
-    assert sorted(os.listdir(repository.path)) == [".git", "README"]
-
-
-def test_bare_repositories_are_protected_and_new_ones_named(repository):
-    box = repository
-    box.on_host("git init -q --bare mirror")
-    assert not box.succeeding("echo >mirror/hooks/update", "echo >>mirror/config", "mv mirror old")
-    assert box.run("git", "push", "-q", "./mirror").stderr == ""
-    assert "outside the box: HEAD\n" in box.run("sh", "-ec", "mkdir objects refs; cp .git/HEAD .").stderr
+    box.on_host("git init -q --bare store")
+    box.sh("git push -q ./store main; echo >store/hooks/update; echo >>store/config")
+    assert box.on_host("git -C store log --format=%s main") == "First\n"
+    assert box.waiting() == {"store/config": "withheld", "store/hooks/update": "obeyed"}
+    box.sh("mkdir objects refs; cp .git/HEAD .")
+    assert box.waiting()["HEAD"] == "repository" and box.read("HEAD") is None
 
 
 def test_the_program_cannot_be_replaced_from_its_own_box(box):
     (box.path / "tools").mkdir()
-    box.program = [shutil.copy(box.program[0], box.path / "tools/copy")]
-    assert not box.succeeding("rm tools/copy", "mv tools old")
+    box.program = [shutil.copy(box.program[0], box.path / "tools/program")]
+    box.sh("echo >tools/program")
+    assert box.waiting() == {"tools/program": "obeyed"}
 
 
 def test_a_dry_run_makes_no_folder_that_a_policy_names(lab, box):
@@ -249,33 +207,15 @@ def test_programs_on_path_are_protected_in_a_writable_grant(lab, box):
     assert box.succeeding(*scripts) == scripts[:1]
 
 
-def test_protection_returns_when_the_host_replaces_a_file(repository):
-    box = repository
-    box.write(".env", MARK)
-    with box.started() as session:
-        assert session.ask("cat .env") == ""
-        box.write(".env", MARK)
-        box.on_host("git config user.name Other")
-        probe = "cat .env; test -w .git/config && echo open"
-        wait_until(lambda: session.ask(probe) == "", "the mounts to be restored")
-        assert session.ask("git config user.name") == "Other"
-
-
 def test_a_worktree_works_and_cannot_name_a_stranger(lab, repository):
     repository.on_host("git worktree add -q ../topic; git worktree add -q ../other")
     topic = Workspace(lab, "topic")
     topic.sh("touch new; git add new; git commit -qm New; git worktree prune 2>/dev/null || true")
     assert repository.on_host("git log -1 --format=%s topic; git -C ../other status --porcelain") == "New\n"
-    assert not topic.succeeding(
-        "echo >.git",
-        "echo >>../work/.git/config",
-        "touch ../work/.git/hooks/x",
-        "echo >../work/.git/worktrees/topic/commondir",
-        "ls ../work/README",
-    )
+    assert not topic.succeeding("ls ../work")
     stranger = Workspace(lab, "stranger")
     stranger.write(".git", f"gitdir: {repository.path}/.git/worktrees/topic\n")
-    assert not stranger.succeeding("ls ../work/.git")
+    assert not stranger.succeeding("ls ../work/.git", "git log")
 
 
 def test_a_new_branch_is_pushed_to_an_ssh_remote_over_https(lab, box, own_network):
@@ -285,9 +225,11 @@ def test_a_new_branch_is_pushed_to_an_ssh_remote_over_https(lab, box, own_networ
     lab.configure([origin.endpoint(provider="api")], providers={"api": provider})
     box.on_host(f"git clone -q {host.repository} .; git remote set-url origin git@git.test:widget.git")
     result = box.run(
-        "sh", "-ec", "git checkout -qb topic origin/main; git commit -q --allow-empty -m New; git push -q"
+        "sh",
+        "-ec",
+        "git checkout -qb topic origin/main; git commit -q --allow-empty -m New; git push -q origin HEAD",
     )
-    assert result.stderr == ""
+    assert "refused" not in result.stderr
     assert lab.run("git", "-C", host.repository, "log", "-1", "--format=%s", "topic").stdout == "New\n"
 
 
@@ -358,6 +300,6 @@ def test_the_home_folder_is_a_workspace_only_by_name(lab, box):
         f"cat {lab.config_file}",
         f"cat {lab.state}/ca.pem",
     ]
-    assert box.succeeding(*scripts) == ["cat notes"]
+    assert box.succeeding(*scripts) == ["cat notes", "echo >.bashrc"] and box.read(".bashrc") == ""
     box.sh("mkdir .config/git; ln -s ../../.ssh/id_rsa .config/git/ignore")
     assert MARK not in box.sh("cat ~/.config/git/ignore")

@@ -26,12 +26,12 @@ def test_always_changes_a_workspace_policy_that_stays_trusted_and_protected(lab,
     with box.started() as session:
         session.type(f"{put} >status &\n")
         lab.keyweir("approve", held(lab)[0]["id"], "--always")
-        assert session.ask("echo '# mine' >>keyweir.yaml || echo stopped").endswith("stopped")
+        session.ask("echo '# mine' >>keyweir.yaml")
         session.type("wait\n")
         assert session.ask("cat status") == session.ask(put) == "200"
         lab.keyweir("allow", "GET", origin.url("/b"))
         assert session.ask(f"{CURL} {origin.url('/b')}") == "200"
-    assert box.sh(put) == "200"
+    assert box.sh(put) == "200" and "mine" not in box.read("keyweir.yaml")
     assert [request.headers["authorization"] for request in origin.requests] == [f"Bearer {lab.secret()}"] * 4
     assert not list((lab.state / "control").glob("*.sock"))
 
@@ -93,6 +93,6 @@ def test_a_box_cannot_rotate_a_named_log_out_of_its_protection(lab):
     box = Workspace(lab)
     log = box.write("task.jsonl")
     flood = f"for round in 1 2 3; do {CURL} 'https://other.test/[1-30]' >/dev/null; sleep 0.6; done"
-    box.sh(f"{flood}; ! echo planted >>task.jsonl", flags=["--audit", log])
+    box.sh(f"{flood}; echo planted >>task.jsonl", flags=["--audit", log])
     assert len(log.read_text().splitlines()) == 90
     assert not log.with_name("task.jsonl.1").exists()

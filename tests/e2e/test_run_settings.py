@@ -1,4 +1,4 @@
-"""Settings that a box needs: they lose their tokens, and what git would obey because of them is protected."""
+"""Settings that a box needs come without their tokens, and what git would obey because of them is held."""
 
 import os
 
@@ -18,32 +18,26 @@ def repository(lab):
     return Workspace(lab).with_repository()
 
 
-def test_tokens_are_stripped_from_settings_that_are_needed(lab, repository):
-    box, secret = repository, lab.secret()
-    box.write(".npmrc", f"save-exact=true\n//registry.test/:_authToken={secret}\n")
-    box.on_host(f"git remote add origin https://robot:{secret}@git.test/a.git")
-    box.on_host(f"git config http.extraHeader 'X: {secret}'")
-    shown = box.sh("cat .npmrc .git/config; git remote get-url origin")
-    assert shown.startswith("save-exact=true\n") and shown.endswith("https://git.test/a.git\n")
+def reaching_the_host(box, *paths):
+    """Those of the files whose change by the box comes out."""
+    box.sh("; ".join(f"mkdir -p $(dirname {path}); echo '# planted' >>{path}" for path in paths))
+    return [path for path in paths if "planted" in (box.read(path) or "")]
 
 
-def test_tokens_are_stripped_from_every_file_of_gits_settings(lab, repository):
+def test_the_boxs_config_is_generated_from_every_file_of_gits_settings(lab, repository):
     box, header = repository, f"[http]\nextraheader = X: {lab.secret()}\n"
-    box.write(".git/more", header + "[a]\nb = included\n")
-    box.write(".git/config.worktree", header + "[a]\nb = worktree\n")
+    box.write(".git/more", header + "[alias]\none = included\n")
+    box.write(".git/config.worktree", header + "[alias]\ntwo = worktree\n")
     box.on_host("git config include.path more; git config extensions.worktreeConfig true")
+    box.on_host(f"git remote add origin https://robot:{lab.secret()}@git.test/a.git")
     assert box.on_host("git config --get-all http.extraheader").count(lab.secret()) == 2
-    assert box.sh("git config --get-regexp '^(http|a)[.]'") == "a.b included\na.b worktree\n"
+    shown = box.sh("git config --get-regexp '^(http|alias)[.]'; git remote get-url origin")
+    assert shown == "alias.one included\nalias.two worktree\nhttps://git.test/a.git\n"
 
 
-def test_a_missing_include_is_held_without_breaking_git(repository):
-    box = repository
-    box.on_host("git config include.path ../local.git; printf '[core]\\nhooksPath = hooks\\n' >>.git/config")
-    with box.started() as session:
-        assert session.ask("git status --porcelain && echo clean") == "clean"
-        assert box.on_host("git config core.hooksPath") == "hooks\n"
-        assert not box.succeeding("echo >local.git", "rm local.git", "mkdir -p hooks; touch hooks/pre-commit")
-    assert sorted(os.listdir(box.path)) == [".git", "README"]
+def test_a_missing_include_and_missing_hooks_are_held(repository):
+    repository.on_host("git config include.path ../local.git; git config core.hooksPath hooks")
+    assert reaching_the_host(repository, "local.git", "hooks/pre-commit", "other") == ["other"]
 
 
 @pytest.mark.parametrize(
@@ -51,7 +45,6 @@ def test_a_missing_include_is_held_without_breaking_git(repository):
     [
         "mkdir .git/more; git config include.path more",
         "git config include.path config",
-        "git init -q nested; printf '[core]\\nhooksPath = a\\n[' >>nested/.git/config",
     ],
 )
 def test_settings_that_git_cannot_read_stop_the_start(repository, damage):
@@ -59,11 +52,9 @@ def test_settings_that_git_cannot_read_stop_the_start(repository, damage):
     assert "git cannot read its settings" in repository.refusal()
 
 
-def test_git_reads_what_is_left_of_a_setting_over_several_lines(lab, repository):
-    helper = f'helper = "!f() {{ \\\n echo password=\\"{lab.secret()}\\"; \\\n}}; f"\n'
-    repository.write(".git/more", f'[alias]\nsecrets = "!f() {{ \\\n true; }}; f"\n[credential]\n{helper}')
-    repository.on_host("git config include.path more")
-    assert repository.sh("git config credential.helper") == '!f() {  echo password=""; }; f\n'
+def test_a_nested_repository_that_git_cannot_read_is_named(repository):
+    repository.on_host("git init -q nested; echo [ >>nested/.git/config")
+    assert "bad config" in repository.run("true").stderr
 
 
 @pytest.mark.parametrize(
@@ -83,8 +74,8 @@ def test_includes_and_hooks_are_guarded_in_each_kind_of_repository(lab, reposito
     box.write(f"{folder}/more", f"[core]\nhooksPath = checks\n[http]\nextraheader = X: {lab.secret()}\n")
     assert box.on_host("git -C sub rev-parse --git-path hooks") == "checks\n"
     box.on_host("git config --global safe.bareRepository explicit")
-    assert box.sh(f"cat {folder}/more") == "[core]\nhooksPath = checks\n[http]\n\n"
-    assert not box.succeeding(f"echo >>{folder}/more", "mkdir -p sub/checks; touch sub/checks/pre-commit")
+    assert not box.succeeding(f"grep -r {lab.secret()[:12]} .")
+    assert not reaching_the_host(box, "sub/checks/pre-commit", *["sub/more"] * (folder == "sub"))
 
 
 @pytest.mark.parametrize("scope", ["--local", "--global"])
@@ -96,55 +87,41 @@ def test_an_include_that_is_not_yet_in_force_is_followed_to_its_end(lab, reposit
     box.write("scripts/check")
     box.on_host("mkdir checks; ln -s ../scripts/check checks/pre-push")
     assert lab.secret() not in box.sh("cat conf/second")
-    assert not box.succeeding("echo >>conf/second", "touch checks/pre-commit", "echo >scripts/check")
+    assert not reaching_the_host(box, "conf/second", "checks/pre-commit", "scripts/check")
 
 
 def test_the_users_own_hooks_path_is_guarded_in_every_repository(repository):
     repository.on_host("git init -q sub; git config --global core.hooksPath checks")
-    assert not repository.succeeding(
-        *[f"mkdir -p {top}/checks; touch {top}/checks/a" for top in (".", "sub")]
-    )
+    assert not reaching_the_host(repository, "checks/a", "sub/checks/a")
 
 
 def test_the_hooks_of_an_enclosing_repository_are_guarded(lab, repository):
     inner = Workspace(lab, "work/app")
     repository.on_host("git config core.hooksPath app/checks")
-    assert inner.succeeding("touch a", "mkdir -p checks; touch checks/pre-commit") == ["touch a"]
+    assert reaching_the_host(inner, "a", "checks/pre-commit") == ["a"]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a repository away")
 def test_a_repository_of_another_user_is_guarded(repository):
     repository.on_host("git config core.hooksPath checks; mkdir checks; chmod -R a+rwX .; chown -R 1234 .")
-    assert repository.succeeding("touch a", "touch checks/pre-commit") == ["touch a"]
-
-
-def test_the_hooks_of_an_incoming_push_are_guarded(repository):
-    repository.on_host("git config core.hooksPath checks; mkdir .git/checks")
-    repository.write(".git/checks/pre-receive", "#!/bin/sh\ntouch ../ran\n", 0o755)
-    assert repository.on_host("git push -q . main:other; ls") == "README\nran\n"
-    assert not repository.succeeding("echo >>.git/checks/pre-receive", "touch .git/checks/update")
-
-
-def test_no_writable_pin_is_left_inside_a_protected_folder(repository):
-    repository.write(".devcontainer/scripts/hooks/pre-commit")
-    repository.on_host("git config core.hooksPath .devcontainer/scripts/hooks")
-    listing = repository.keyweir("run", *repository.files, "--dry-run").stdout.splitlines()
-    assert {line.split()[0] for line in listing if ".devcontainer" in line} == {"protected"}
+    assert reaching_the_host(repository, "a", "checks/pre-commit") == ["a"]
 
 
 @pytest.mark.parametrize("link", [".gitconfig", ".config/git/config", ".zshrc", ".claude/settings.json"])
-def test_settings_that_the_home_links_into_the_workspace_are_protected(lab, repository, link):
+def test_settings_that_the_home_links_into_the_workspace_are_held(lab, repository, link):
     box = repository
     box.write("dot/file")
     box.on_host(f"mkdir -p ~/.config/git ~/.claude; ln -sf $PWD/dot/file ~/{link}")
-    assert box.succeeding("touch dot/other", "echo >>dot/file", "mv dot old") == ["touch dot/other"]
+    assert reaching_the_host(box, "dot/other", "dot/file") == ["dot/other"]
+    box.sh("mv dot old; ln -s old dot")
+    assert box.read("dot/file") == "" and not (box.path / "dot").is_symlink()
 
 
 @pytest.mark.parametrize(
     "link, target, shown",
     [
         (".npmrc", "file", "fund=false"),
-        (".config/pip/pip.conf", "file", "fund=false"),
+        (".config/pip/pip.conf", "file", ""),
         (".netrc", "file", ""),
         (".env", "file", ""),
         (".aws/credentials", "file", ""),
@@ -156,11 +133,13 @@ def test_credentials_that_the_home_links_into_the_workspace_are_withheld(
 ):
     repository.write("dot/file", f"fund=false\n_authToken={lab.secret()}\n")
     repository.on_host(f"mkdir -p ~/.config/pip ~/.aws; ln -s $PWD/dot/{target} ~/{link}")
-    assert repository.sh("find dot -type f -exec cat {} +").strip() == shown
+    assert repository.sh("grep -hrv '^#' dot || true").strip() == shown
 
 
 def test_gits_global_settings_are_guarded_under_any_name(lab, repository):
     box = repository
-    lab.env["GIT_CONFIG_GLOBAL"] = str(box.write("dot/git", f"[github]\ntoken = {lab.secret()}\n"))
-    assert box.sh("cat dot/git") == "[github]\n\n"
-    assert not box.succeeding("echo >>dot/git")
+    lab.env["GIT_CONFIG_GLOBAL"] = str(
+        box.write("dot/git", f"[github]\ntoken = {lab.secret()}\n[alias]\ns = status\n")
+    )
+    assert box.sh("git config -f dot/git -l") == "alias.s=status\n"
+    assert not reaching_the_host(box, "dot/git")

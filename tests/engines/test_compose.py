@@ -10,6 +10,7 @@ import urllib.request
 import pytest
 from engines import HOST_ADDRESS, IMAGE, SLOW, assert_brokered, call, find, free_port, two_calls
 from harness import DEADLINE, program, wait_until
+from harness.box import Workspace
 
 OVERRIDE = "compose.keyweir.yaml"
 WEB = "echo hello >/tmp/index.html; socat UDP-RECVFROM:53,fork PIPE & httpd -f -p 80 -h /tmp"
@@ -155,10 +156,48 @@ def test_a_fronted_project_makes_a_brokered_call_and_reaches_nothing_else(lab, p
     assert inside("curl -s http://web http://site") == "hello\nhello\n"
     assert "API_TOKEN=" in inside("env; cat /etc/keyweir/* /work/*")
     files = ".env keyweir.yaml compose.yaml compose.override.yaml compose.keyweir.yaml notes"
-    assert inside(f"cd /work; for file in {files}; do echo >>$file && echo $file; done") == "notes\n"
+    inside(f"cd /work; for file in {files}; do echo '# planted' >>$file; done")
+    wait_until(lambda: (project.path / "notes").exists(), "the ordinary file")
+    assert project.run("grep", "-rl", "planted", ".").stdout == "./notes\n"
     lab.assert_clean(call("sh", "-c", "docker inspect $(docker ps --quiet)"))
     # With no address on the closed networks' bridges, the host is on none of them.
     assert "10.77.0." not in call("ip", "address")
+
+
+def test_a_service_works_in_a_mirror_of_the_project(lab, project, containers):
+    box = Workspace(lab, project.path.name)
+    service = {"image": IMAGE, "command": "sleep 1000", "stop_signal": "SIGKILL"}
+    services = {
+        "agent": {**service, "volumes": [".:/work"], "working_dir": "/work"},
+        "web": {**service, "volumes": ["./site/public:/public:ro"]},
+    }
+    box.write("compose.yaml", {"include": ["site/more.yml"], "services": services})
+    box.write("site/more.yml", {"services": {}})
+    box.write("site/public/index.html", "first\n")
+    box.with_repository().on_host(f"git remote add origin https://me:{lab.secret('git')}@git.test/x.git")
+    box.write(".env", f"PORT=1\nKEY={lab.secret('env')}\n")
+    advice = project.front().stdout
+    project.serve_as_told(advice)
+    compose = shlex.split(re.search(r"(docker.compose .*) up", advice)[1])
+    project.run(*compose, "up", "--detach")
+
+    def inside(script, service="agent"):
+        output = project.run(*compose, "exec", "-T", service, "sh", "-c", script, status=None).stdout
+        lab.assert_clean(output)
+        return output
+
+    box.write(".env", f"PORT=2\nKEY={lab.secret('later')}\n")
+    wait_until(lambda: "PORT=2" in inside("cat .env .git/config"), "the host's edit")
+    inside(
+        """echo planted >.git/hooks/pre-commit; echo planted >compose.override.yaml; mv site old; ln -s / site
+        echo second >site/public/index.html; git -c user.name=A -c user.email=a@a.test commit -qam Second"""
+    )
+    wait_until(lambda: box.on_host("git log -1 --format=%s") == "Second\n", "the service's commit")
+    assert box.read("site/public/index.html") == inside("cat /public/index.html", "web") == "second\n"
+    assert box.read(".git/hooks/pre-commit") is None and box.read("compose.override.yaml") is None
+    inside("echo '# planted' >>site/more.yml")
+    assert {"compose.override.yaml", "site/more.yml"} <= set(box.waiting())
+    assert not (box.mirror() / "site").is_symlink()
 
 
 def test_a_socat_image_can_be_the_relay_to_a_proxy_on_tcp(lab, project, containers):
@@ -209,12 +248,11 @@ def test_each_way_out_is_named_and_nothing_is_written(lab, project):
 
 
 def test_what_may_be_a_secret_is_warned_of(project):
-    project.write(".env", "")
     token = "ghp_" + "madeUp123" * 4
     service = {"image": IMAGE, "volumes": [".:/w"], "environment": {"GH": token}, "networks": ["shared"]}
     project.write("compose.yaml", {"services": {"a": service}, "networks": {"shared": {"external": True}}})
     warnings = project.front().stderr
-    assert all(sign in warnings for sign in ["GH looks like", ".env", "external network shared"])
+    assert all(sign in warnings for sign in ["GH looks like", "external network shared"])
     assert token not in warnings + (project.path / OVERRIDE).read_text()
 
 
@@ -290,13 +328,15 @@ def test_a_dev_container_is_fronted(lab, project, containers, kind):
     project.run(find("devcontainer"), "up", *where)
     with Tripwires() as tripwires:
         script = f"""{two_calls(project.origin)}; echo $WORD $KEPT; ls keyweir.yaml
-            touch .devcontainer/new || mv .devcontainer moved || echo protected; env; {tripwires.script()}"""
+            touch .devcontainer/new made; env; {tripwires.script()}"""
         output = project.run("devcontainer", "exec", *where, "sh", "-c", script).stdout
         assert not tripwires.tripped()
-    assert re.match(r"200 403 \S+\nbuilt kept\nkeyweir.yaml\nprotected\n", output), output
+    assert re.match(r"200 403 \S+\nbuilt kept\nkeyweir.yaml\n", output), output
     lab.assert_clean(output)
     assert_brokered(lab, project.origin)
     assert original.read_bytes() == text.encode()
+    assert Workspace(lab, "project").waiting() == {".devcontainer/new": "obeyed"}
+    wait_until((project.path / "made").exists, "the ordinary file")
 
 
 @pytest.mark.parametrize(

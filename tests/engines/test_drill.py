@@ -13,7 +13,7 @@ def rows(result, verdict):
 
 
 def assert_passed(result):
-    assert len(rows(result, "ok")) == 10, result.stdout
+    assert len(rows(result, "ok")) == 13, result.stdout
     assert result.stdout.endswith(": 10 of 10 checks passed\n")
 
 
@@ -72,11 +72,16 @@ LEAKS = {
         "words.insert(1, f'-v={os.getcwd()}/copy:/a/b')",
         ["in no file: it is in /a/b"],
     ),
-    "git": (
-        "words = [word for word in words if '/.git' not in word]",
-        [".git/config, .git/hooks/pre-commit"],
+    "no mirror": (
+        r"""words = [re.sub('source=[^,]*/tree",("target=([^,]*))', r'source=\2,\1', w) for w in words]""",
+        [
+            "in no file",
+            "saved during the run",
+            ".git/config, .git/hooks/pre-commit",
+            "plants",
+            "held for review",
+        ],
     ),
-    "renaming": ("words = [word for word in words if '/.git\"' not in word]", [".git/config"]),
     "capabilities": ("words.insert(1, '--cap-add=NET_ADMIN')", ["CAP_NET_ADMIN"]),
 }
 

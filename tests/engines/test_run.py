@@ -46,7 +46,9 @@ def test_a_call_is_brokered_and_the_command_gets_what_it_is_given(lab, adapter):
     lab.configure(policy, providers={"api": lab.provider(origin)})
     lab.write(f"{WORKSPACE}/.env", f"TOKEN={lab.secret()}")
     odd = "two\nlines, 'quoted' \"twice\" $HOME \\ é"
-    script = f'{two_calls(origin)}; cat >made; printf "%s|" "$1" "$GIVEN" "$WITHHELD"; cat .env; exit 7'
+    script = (
+        f'{two_calls(origin)}; cat >made; printf "%s|" "$1" "$GIVEN" "$WITHHELD"; grep -c TOKEN .env; exit 7'
+    )
     result = lab.keyweir(
         *run_words(lab, adapter),
         *["sh", "-c", script, "sh", odd],
@@ -57,7 +59,7 @@ def test_a_call_is_brokered_and_the_command_gets_what_it_is_given(lab, adapter):
     )
     statuses, rest = result.stdout.split("\n", 1)
     assert statuses.split()[:2] == ["200", "403"] and len(statuses.split()) == 3
-    assert rest == f"{odd}|{odd}||"
+    assert rest == f"{odd}|{odd}||1\n"
     assert_brokered(lab, origin)
     assert sorted(os.listdir(lab.path / WORKSPACE)) == [".env", "made"]
     assert (lab.path / WORKSPACE / "made").read_text() == "from stdin"
@@ -118,12 +120,13 @@ def test_under_srt_git_works_on_both_sides_beside_an_agents_settings(lab, srt):
     lab.write(".gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
     box.write(".claude/settings.json", "{}")
     box.on_host("git init -q")
-    script = "set -e; touch new; git add -A; git commit -qm New; echo ready; read _; ! touch .claude/x"
+    script = "set -e; touch new; git add -A; git commit -qm New; echo ready; read _; touch .claude/x"
     with started(lab, "srt", script) as run:
-        assert box.on_host("git status --porcelain; git ls-files") == ".claude/settings.json\nnew\n"
+        state = "git status --porcelain; git ls-files"
+        wait_until(lambda: box.on_host(state) == ".claude/settings.json\nnew\n", "the box's commit")
         run.communicate(b"\n", SLOW)
         assert run.returncode == 0
-    assert sorted(os.listdir(box.path)) == [".claude", ".git", "new"]
+    assert box.waiting() == {".claude/x": "obeyed"}
 
 
 def exchange(port, data):

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import re
 import select
@@ -16,7 +17,7 @@ from typing import Any, Iterator, Optional, Sequence
 
 from .home import Argument, program
 from .lab import Lab
-from .waiting import DEADLINE
+from .waiting import DEADLINE, wait_until
 
 NOBODY = 65534
 GIT_IDENTITY = '[user]\nname = Test "T" User\nemail = test@example.com\n[init]\ndefaultBranch = main\n'
@@ -39,6 +40,24 @@ class Workspace:
 
     def write(self, name: str, content: Any = "", mode: int = 0o644) -> Path:
         return self.lab.write(self.path / name, content, mode)
+
+    def read(self, name: str) -> Optional[str]:
+        """The host's file, if there is one."""
+        try:
+            return (self.path / name).read_text()
+        except FileNotFoundError:
+            return None
+
+    def waiting(self, *flags: Argument) -> dict[str, str]:
+        """Each path that `review` lists, with the kind of its reason."""
+        rows = json.loads(self.keyweir("review", "--json", *flags).stdout)
+        assert all(row["reason"] for row in rows)
+        return {row["path"]: row["kind"] for row in rows}
+
+    def mirror(self) -> Path:
+        """Where the only mirror is in the state folder."""
+        (tree,) = self.lab.state.glob("boxes/*/mirrors/*/tree")
+        return tree
 
     def with_repository(self) -> "Workspace":
         """Makes it a git repository with one commit."""
@@ -142,6 +161,29 @@ class Session:
         """What a shell prints for the script."""
         self.type(f"echo '<''<'$( ({script}) 2>&1)'>''>'\n")
         return self.expect("<<(.*?)>>")[1]
+
+    def await_answer(self, script: str, answer: str) -> None:
+        """Asks again and again, as for a change that is on its way."""
+        last = [""]
+
+        def is_there() -> bool:
+            last[0] = self.ask(script)
+            return last[0] == answer
+
+        try:
+            wait_until(is_there)
+        except TimeoutError:
+            assert last[0] == answer
+
+    def end(self) -> str:
+        """Ends the shell, and returns what keyweir says after it."""
+        self.type("exit 0\n")
+        give_up = time.monotonic() + DEADLINE
+        self.read_until_end(give_up)
+        while select.select([self.reading], [], [], 0)[0] and (piece := os.read(self.reading, 65536)):
+            self.unread += piece.decode(errors="replace")
+        assert self.status() == 0, self.unread
+        return self.unread
 
     def status(self) -> Optional[int]:
         return self.process.wait(DEADLINE)

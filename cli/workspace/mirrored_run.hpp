@@ -1,0 +1,23 @@
+#pragma once
+
+#include "cli/config.hpp"
+#include "sandbox-adapters/plan.hpp"
+#include "sandbox-adapters/workspace/mirror_set.hpp"
+
+// A box's mirrors, from before it starts until after it has ended. All throw UserError.
+namespace keyweir {
+
+void tell_of_mirror(const std::string& line);
+
+// The values of the secrets in variables and files, by which a copy of one is known. No store is asked.
+std::vector<Secret> secrets_at_hand(const BoxWishes& wishes);
+
+// Not started yet. `placeholders` go into generated settings.
+workspace::MirrorSet planned_mirrors(const BoxPlan& plan, const BoxWishes& wishes,
+                                     const Variables& placeholders);
+
+// Carries what is left, and says what has changed and what waits. With `may_ask`, it offers at a terminal to
+// show and apply what has come to wait.
+void finish_mirrors(workspace::MirrorSet& mirrors, const Limits& limits, bool may_ask);
+
+}  // namespace keyweir

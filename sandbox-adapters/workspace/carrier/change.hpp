@@ -1,0 +1,69 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sandbox-adapters/workspace/git/repositories.hpp"
+#include "sandbox-adapters/workspace/reconcile.hpp"
+
+namespace keyweir::workspace {
+
+// A difference, and what is to be done about it.
+struct PathChange {
+  enum class Action : std::uint8_t {
+    none,
+    record,  // the two agree
+    copy_in,
+    copy_out,
+    merge_out,  // the user's file takes in the box's edits
+    wait,
+    retry,  // in a later pass
+  };
+
+  PathDifference at;
+  PathRecord base{};
+  PathVersions versions{};
+  Offer offer{};
+  Resolution resolution = Resolution::agree;
+  Action action = Action::none;
+  HoldKind hold = HoldKind::none;
+  std::string why{};
+
+  bool is_from_box() const {
+    return resolution == Resolution::copy_out || resolution == Resolution::conflict;
+  }
+  bool is_of_folder_only() const {
+    const auto is_content = [](const FileStat& stat) { return stat.exists() && !stat.is_folder(); };
+    return !is_content(at.host) && !is_content(at.box);
+  }
+  void wait(HoldKind reason, std::string text = {}) {
+    action = Action::wait;
+    hold = reason;
+    why = std::move(text);
+  }
+  // Runs a step of this change, and turns its failure into the change's outcome.
+  bool attempt(const std::function<void()>& step);
+};
+
+// What a round of a pass works with.
+struct Round {
+  Sides& sides;
+  const Pass& pass;
+  Repositories& repositories;
+  Offers& offers;
+  Watchers* watchers;
+};
+
+// Reads the versions, reconciles them, and applies holds, git's standing and the user's order.
+void decide(const Round& round, std::vector<PathChange>& changes);
+// Does what was decided. `written` is what this run has put on the host, which need not be kept for `undo`.
+void transfer(const Round& round, std::vector<PathChange>& changes,
+              std::map<std::string, FileVersion>& written);
+
+// The text that the box last agreed to for a path, if it can still be had.
+std::optional<std::string> base_text(const Sides& sides, Repositories& repositories, std::string_view path,
+                                     const PathRecord& base);
+// The user's text with the box's edits. Throws UserError, which says why, if they do not go together.
+std::string merged_text(const Round& round, const PathChange& change);
+
+}  // namespace keyweir::workspace

@@ -1,0 +1,379 @@
+#include "sandbox-adapters/workspace/git/unit.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "sandbox-adapters/workspace/carrier/offer.hpp"
+#include "sandbox-adapters/workspace/git/formats.hpp"
+#include "sandbox-adapters/workspace/git/repository.hpp"
+#include "sandbox-adapters/workspace/git/vouching.hpp"
+
+namespace keyweir::workspace {
+namespace {
+
+// A lock that lasts longer is held for an editor or a hook, or was left by a git that was killed.
+constexpr Duration longest_step{3000};
+
+bool has_object(std::string_view entry) { return entry.starts_with("100") || entry.starts_with("120"); }
+
+Words objects_of(const StagedEntries& staged) {
+  Words objects;
+  for (const auto& [path, entry] : staged) {
+    if (has_object(entry)) objects.push_back(entry_id(entry));
+  }
+  return objects;
+}
+
+std::string head_text(const GitHead& head) {
+  return head.branch.empty() ? head.commit.substr(0, 10)
+                             : printable(head.branch.substr(branch_prefix.size()));
+}
+
+}  // namespace
+
+std::string UnitBase::encode() const {
+  return encode_words(Words{host_folder, head.branch, head.commit, encode_map(host_staged),
+                            encode_map(box_staged), indexes, skipped, made_in_run, is_fresh ? "fresh" : "",
+                            is_new ? "new" : ""});
+}
+
+UnitBase UnitBase::decode(std::string_view text) {
+  Words words = decode_words(text);
+  words.resize(10);
+  return {words[0], {words[1], words[2]}, decode_map(words[3]), decode_map(words[4]), words[5], words[6],
+          words[7], !words[8].empty(),    !words[9].empty()};
+}
+
+std::string entry_of(const FileVersion& version) {
+  if (version.kind != FileKind::file && version.kind != FileKind::link) return {};
+  const char* mode = version.kind == FileKind::link ? "120000"
+                     : (version.mode & 0100) != 0   ? "100755"
+                                                    : "100644";
+  return fmt::format("{} {}", mode, id_text(version.id));
+}
+
+GitUnit::GitUnit(Repository& repository, std::string folder, GitSide users, GitSide boxes,
+                 TrackedFiles& index)
+    : root(std::move(folder)),
+      host(std::move(users)),
+      box(std::move(boxes)),
+      repository_(repository),
+      index_(index),
+      base_(UnitBase::decode(repository.sides.baseline.note("tree:" + root))) {}
+
+std::string GitUnit::index_stats() const {
+  std::string text;
+  for (const FileStat& stat : {on_host_.index, in_box_.index})
+    text += fmt::format("{} {} {} ", stat.inode, stat.changed, stat.size);
+  return text;
+}
+
+void GitUnit::recover() const {
+  Baseline& baseline = repository_.sides.baseline;
+  const Words move = decode_words(baseline.note("moving:" + root));
+  if (move.size() != 4) return;
+  const GitSide& side = move[0] == "host" ? host : box;
+  if (const auto draft = side.own().read("index.lock", std::size_t{1} << 30)) {
+    const bool is_ours = id_text(content_id(*draft)) == move[1];
+    if (is_ours && side.read_head(side.read_refs()) == GitHead{move[2], move[3]}) {
+      const Descriptor folder = side.own().open_folder("");
+      ::renameat(folder.get(), "index.lock", folder.get(), "index");
+    } else if (is_ours || (draft->empty() && side.own().stat("index.lock").age() > longest_step)) {
+      side.own().remove("index.lock");
+    }
+  }
+  baseline.set_note("moving:" + root, "");
+}
+
+// False if there is nothing to do, or nothing may be done yet.
+bool GitUnit::read_states() {
+  const auto read_box = [&](bool compares_index) {
+    try {
+      in_box_ = box.read_state(repository_.box_refs, compares_index);
+    } catch (const UserError& error) {
+      throw BoxRepositoryDamaged(error.what());
+    }
+  };
+  on_host_ = host.read_state(repository_.host_refs, false);
+  read_box(false);
+  const auto is_young = [](const FileStat& lock) { return lock.exists() && lock.age() < longest_step; };
+  if (!base_.is_fresh && (is_young(on_host_.lock) || is_young(in_box_.lock))) {
+    postpone();
+    return false;
+  }
+  if (in_box_.head.commit.empty() && !base_.head.commit.empty() && in_box_.head.branch == base_.head.branch)
+    throw BoxRepositoryDamaged("its branch is gone");
+  if (on_host_.head == base_.head && in_box_.head == base_.head && index_stats() == base_.indexes &&
+      on_host_.operation.empty() && in_box_.operation.empty() && !in_box_.lock.exists()) {
+    if (!base_.head.commit.empty() && !repository_.view.git().missing({base_.head.commit}).empty())
+      throw BoxRepositoryDamaged("its objects are gone");
+    return false;
+  }
+  on_host_ = host.read_state(repository_.host_refs);
+  read_box(true);
+  if (in_box_.lock.exists() && in_box_.operation.empty()) in_box_.operation = "a git command";
+  if (base_.is_fresh || (on_host_.operation.empty() && in_box_.operation.empty())) return true;
+
+  flow = Flow::untracked;
+  const bool is_boxes = !in_box_.operation.empty();
+  repository_.wait(join(root, ".git"), HoldKind::in_use,
+                   fmt::format("{} is open {}, so commits and tracked files stand still until it ends",
+                               is_boxes ? in_box_.operation : on_host_.operation,
+                               is_boxes ? "in the box" : "on the host"));
+  return false;
+}
+
+void GitUnit::plan() {
+  if (!read_states()) return;
+  is_at_rest_ = false;
+  repository_.send({on_host_.head.commit});
+  if (on_host_.head != in_box_.head) plan_heads();
+}
+
+void GitUnit::plan_heads() {
+  if (in_box_.head == base_.head) return plan_inbound();
+  if (on_host_.head == base_.head) return plan_outbound();
+  has_joined_ = true;
+  if (repository_.contains_commit(on_host_.head.commit, in_box_.head.commit)) return plan_inbound();
+  if (repository_.contains_commit(in_box_.head.commit, on_host_.head.commit)) return plan_outbound();
+  diverge();
+}
+
+// Whether a side's branch may be set to `target` without losing what that side has done to it.
+bool GitUnit::follows_branch(const TextMap& refs, const GitHead& target) const {
+  const std::string tip = value_at(refs, target.branch);
+  if (tip == value_at(repository_.agreed_refs, target.branch) || GitHead{target.branch, tip} == base_.head)
+    return true;
+  repository_.send({value_at(repository_.host_refs, target.branch)});
+  return !tip.starts_with(symbolic_prefix) && repository_.contains_commit(target.commit, tip);
+}
+
+void GitUnit::plan_inbound() {
+  const GitHead& target = on_host_.head;
+  if (!follows_branch(repository_.box_refs, target)) return diverge();
+  if (target.branch != in_box_.head.branch && box.busy_branches().contains(target.branch)) {
+    stop(HoldKind::git,
+         fmt::format("your branch {} is checked out in another of the box's worktrees", head_text(target)));
+    flow = Flow::untracked;
+    return;
+  }
+  direction = Direction::inbound;
+  if (!base_.is_fresh) changes = box.changes_between(in_box_.head.commit, target.commit);
+}
+
+void GitUnit::plan_outbound() {
+  const GitHead& target = in_box_.head;
+  if (repository_.is_under_review(root)) {
+    changes = box.changes_between(on_host_.head.commit, target.commit);
+    return stop(HoldKind::review, fmt::format("the box is at {}, under --review", head_text(target)));
+  }
+  if (!follows_branch(repository_.host_refs, target)) return diverge();
+  try {
+    repository_.receive({target.commit});
+  } catch (const UserError& error) {
+    return stop(HoldKind::git, fmt::format("your git does not accept the box's commits: {}", error.what()));
+  }
+  changes = host.changes_between(on_host_.head.commit, target.commit);
+  if (target.branch != on_host_.head.branch && host.busy_branches().contains(target.branch)) {
+    return stop(HoldKind::git,
+                fmt::format("the branch {} is checked out in another worktree; the box's is at {}",
+                            head_text(target), printable(repository_.show_tips(on_host_.head, target))));
+  }
+  if (!repository_.is_applied(root)) {
+    const Words held =
+        held_paths(repository_.sides, host, root, changes, on_host_.head.commit, target.commit);
+    if (!held.empty())
+      return stop(HoldKind::git, fmt::format("a new commit changes {}", held_paths_text(held)));
+  }
+  direction = Direction::outbound;
+}
+
+void GitUnit::diverge() {
+  changes = box.changes_between(on_host_.head.commit, in_box_.head.commit);
+  if (repository_.is_under_review(root)) {
+    stop(HoldKind::review, "you and the box, under --review, have both moved HEAD");
+  } else {
+    stop(HoldKind::git,
+         fmt::format("you and the box have both moved HEAD; `git merge {}` joins them, as does a merge or "
+                     "rebase in the box",
+                     printable(repository_.show_tips(on_host_.head, in_box_.head))));
+  }
+  flow = Flow::untracked;
+}
+
+void GitUnit::stop(HoldKind hold, const std::string& why) {
+  repository_.wait(join(root, ".git"), hold, why,
+                   repository_.commits_between(on_host_.head.commit, in_box_.head.commit));
+  direction = Direction::none;
+  is_waiting_ = true;
+  // Where the host has no commit yet, it would show nothing in reverse.
+  flow = base_.is_new || on_host_.head.commit.empty() ? Flow::all
+         : has_joined_                                ? Flow::untracked
+                                                      : Flow::inward;
+}
+
+void GitUnit::postpone() {
+  flow = Flow::none;
+  direction = Direction::none;
+  is_waiting_ = true;
+  repository_.is_settled = false;
+}
+
+bool GitUnit::has_file(std::string_view path) {
+  if (changes.contains(path) || index_.tracked().contains(path)) return true;
+  if (!box_tracked_) box_tracked_ = box.read_tracked();
+  return box_tracked_->contains(path);
+}
+
+bool GitUnit::is_superseded(std::string_view path, const FileVersion& version) {
+  if (!has_joined_ || direction == Direction::none) return false;
+  if (!superseded_) {
+    superseded_ = direction == Direction::outbound ? read_tree(host.git(), on_host_.head.commit)
+                                                   : read_tree(box.git(), in_box_.head.commit);
+  }
+  return (superseded_->contains(path) || changes.contains(path)) &&
+         value_at(*superseded_, path) == entry_of(version);
+}
+
+// What the user has staged may be a secret that they will never commit.
+bool GitUnit::may_enter(const std::string& path, const std::string& entry) const {
+  if (!has_object(entry)) return true;
+  const Sides& sides = repository_.sides;
+  const std::string whole = join(root, path);
+  const PathRecord* record = sides.baseline.find(whole);
+  if (record != nullptr && record->given != Given::whole) return false;
+  if (record != nullptr && id_text(record->host.id) == entry_id(entry)) return true;
+  return record != nullptr && repository_.pass.knows_secrets &&
+         sides.classes.secrecy_of({whole}).is_plain() &&
+         secrets_in(sides, host.git().blob(entry_id(entry))).empty();
+}
+
+void GitUnit::merge_staged(StagedEntries& for_host, StagedEntries& for_box) {
+  PathSet paths;
+  for (const StagedEntries* each : {&for_host, &for_box, &base_.host_staged, &base_.box_staged}) {
+    for (const auto& [path, entry] : *each) paths.insert(path);
+  }
+  EntryChanges leaving;
+  for (const std::string& path : paths) {
+    const std::string users = value_at(for_host, path);
+    const std::string boxes = value_at(for_box, path);
+    if (users == boxes || users != value_at(base_.host_staged, path)) {
+      if (users == boxes || may_enter(path, users)) {
+        set_or_erase(for_box, path, users);
+      } else if (!repository_.pass.knows_secrets) {
+        is_complete_ = false;
+        continue;
+      }
+      set_or_erase(base_.host_staged, path, users);
+      set_or_erase(base_.box_staged, path, value_at(for_box, path));
+    } else if (boxes != value_at(base_.box_staged, path)) {
+      leaving.emplace(path, EntryChange{users, boxes});
+    }
+  }
+  if (leaving.empty()) return;
+  if (repository_.is_under_review(root)) {
+    is_complete_ = false;
+    return repository_.wait(join(root, ".git"), HoldKind::review,
+                            "the box has staged changes, under --review");
+  }
+  StagedEntries entries;
+  EntryChanges judged;
+  for (const auto& [path, change] : leaving) {
+    entries.emplace(path, change.after);
+    if (!change.after.empty())
+      judged.emplace(path, EntryChange{"", change.after == staged_removal ? "" : change.after});
+  }
+  repository_.receive(objects_of(entries));
+  const Words held =
+      repository_.is_applied(root) ? Words() : held_paths(repository_.sides, host, root, judged, "", "");
+  for (const std::string& path : held) entries.erase(path);
+  is_complete_ = is_complete_ && held.empty();
+  for (const auto& [path, entry] : entries) {
+    for (StagedEntries* each : {&for_host, &base_.host_staged, &base_.box_staged})
+      set_or_erase(*each, path, entry);
+  }
+}
+
+void GitUnit::move_side(bool is_host, const GitHead& head, StagedEntries staged, const TextMap& skipped) {
+  Sides& sides = repository_.sides;
+  const GitSide& side = is_host ? host : box;
+  CheckoutState& state = is_host ? on_host_ : in_box_;
+  TextMap& refs = is_host ? repository_.host_refs : repository_.box_refs;
+  const EntryChanges none;
+  const EntryChanges& moved = head == state.head ? none : changes;
+  std::erase_if(staged, [&](const auto& each) {
+    const auto change = moved.find(each.first);
+    return change != moved.end() &&
+           change->second.after == (each.second == staged_removal ? "" : each.second);
+  });
+  const bool lacks_index = !is_host && !state.index.exists() && on_host_.index.exists();
+  if (head == state.head && staged == state.staged && skipped.empty() && !lacks_index) return;
+  if (!is_host) repository_.send(objects_of(staged));
+
+  std::string index = side.draft_index(state, head, staged, moved, skipped);
+  if (head.commit.size() <= 2 * sizeof(ContentId)) {
+    fill_index_stats(index, [&](std::string_view path, std::string_view id) -> std::optional<FileStat> {
+      const PathRecord* record = sides.baseline.find(join(root, path));
+      const SideRecord* file = record == nullptr ? nullptr : is_host ? &record->host : &record->box;
+      const bool fits = file != nullptr && file->stat.changed != 0 &&
+                        std::memcmp(file->id.data(), id.data(), id.size()) == 0;
+      return fits ? std::optional(file->stat) : std::nullopt;
+    });
+  }
+  const std::string tip = value_at(refs, head.branch);
+  if (is_host) {
+    Words before = objects_of(state.staged);
+    before.insert(before.end(), {tip, state.head.branch.empty() ? state.head.commit : ""});
+    Words after = objects_of(staged);
+    after.push_back(head.commit);
+    repository_.keep_for_undo(before, after);
+    if (!head.branch.empty() && tip != head.commit)
+      sides.undo.append({"ref", root, head.branch, tip, head.commit});
+    sides.undo.append({"unit", root, state.head.branch, state.head.commit, encode_map(state.staged),
+                       head.branch, head.commit, encode_map(staged)});
+    mark_unvouched(sides, head.commit, false);
+  }
+  sides.baseline.set_note(
+      "moving:" + root,
+      encode_words(Words{is_host ? "host" : "box", id_text(content_id(index)), head.branch, head.commit}));
+  sides.baseline.save();
+  side.move(state, head, tip, index);
+  sides.baseline.set_note("moving:" + root, "");
+  if (!head.branch.empty()) set_or_erase(refs, head.branch, head.commit);
+  (is_host ? base_.host_staged : base_.box_staged).swap(staged);
+  repository_.has_written = true;
+  is_complete_ = false;  // the next round reads what we wrote
+}
+
+void GitUnit::finish() {
+  if (is_at_rest_ || is_waiting_) return;
+  const GitHead head = direction == Direction::outbound ? in_box_.head : on_host_.head;
+  StagedEntries for_host = on_host_.staged;
+  StagedEntries for_box = in_box_.staged;
+  merge_staged(for_host, for_box);
+
+  TextMap skipped;
+  const std::string digest =
+      index_.skipped().empty() ? "" : id_text(content_id(encode_words(index_.skipped())));
+  if (digest != base_.skipped || (!digest.empty() && direction == Direction::inbound)) {
+    for (const std::string& path : index_.tracked())
+      skipped.emplace(path, index_.skipped().contains(path) ? "--skip-worktree" : "--no-skip-worktree");
+  }
+  // What the box has staged and may not pass on must go on differing from its base.
+  const bool is_box_base_true = is_complete_;
+  const StagedEntries box_base = base_.box_staged;
+  move_side(true, head, for_host, {});
+  move_side(false, head, for_box, skipped);
+  if (!is_box_base_true) base_.box_staged = box_base;
+
+  if (!head.branch.empty()) set_or_erase(repository_.agreed_refs, head.branch, head.commit);
+  base_.head = head;
+  base_.skipped = digest;
+  base_.indexes = is_complete_ ? index_stats() : "";
+  base_.is_fresh = base_.is_new = false;
+  repository_.is_settled = repository_.is_settled && is_complete_;
+  repository_.sides.baseline.set_note("tree:" + root, base_.encode());
+}
+
+}  // namespace keyweir::workspace

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "sandbox-adapters/workspace/carrier/carrier.hpp"
+#include "sandbox-adapters/workspace/carrier/follower.hpp"
+#include "sandbox-adapters/workspace/run_changes.hpp"
+
+namespace keyweir::workspace {
+
+// A box's lasting copy of one of the user's folders. Several processes may use it at once: each call takes
+// its lock and reads what the others have done. All calls throw UserError.
+class Mirror {
+ public:
+  struct Options {
+    Path folder;  // in the state
+    std::string box_name;
+    std::span<const Secret> secrets;
+    Tell tell;
+  };
+  Mirror(Options options, MirrorRules rules);
+
+  static Path tree_in(const Path& folder) { return folder / "tree"; }
+  static std::optional<MirrorRules> stored_rules(const Path& folder);
+  static bool is_in_use(const Path& folder);
+
+  const MirrorRules& rules() const { return sides_.rules; }
+
+  // Finishes what an earlier run left, and brings the mirror up to date. `run` names it for `undo`.
+  void start(const std::string& run, bool is_under_review);
+  void follow();  // until `finish`
+  RunChanges finish(std::size_t undo_runs, std::size_t undo_bytes);
+
+  // Carries what is free to go, and then what the order says.
+  void settle(const Order& order = {});
+  WaitingPaths waiting() const;  // after the last pass
+  const PathSet& caches() const { return carrier_.caches(); }
+  // The box's change as a unified diff, or a line about it.
+  std::string diff(const std::string& path);
+
+  std::optional<std::string> last_run();
+  UndoOutcome undo(const std::string& run);
+
+ private:
+  Descriptor lock();
+  bool open_tree();
+  void make_tree();
+  Pass pass_at_rest();
+  void carry_to_the_end(Pass pass);
+  void note_closed();
+  void refuse_exposed_secrets();
+  Deferred carry_live(const Pass& pass);
+
+  Options options_;
+  Sides sides_;
+  Watchers watchers_;
+  Carrier carrier_;
+  Descriptor presence_;  // locked while our box runs
+  Path presence_file_;
+  WallClock::time_point started_;
+  Deferred deferred_;
+  WaitingPaths waiting_at_start_;
+  PathSet unfinished_;
+  std::string last_failure_;
+  std::unique_ptr<ChangeFollower> follower_;
+};
+
+}  // namespace keyweir::workspace

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "sandbox-adapters/workspace/git/repositories.hpp"
+
+// What a run has done to the user's folder, read from what is kept for `undo`, and its reversal.
+namespace keyweir::workspace {
+
+struct RunChanges {
+  std::size_t added = 0;
+  std::size_t changed = 0;
+  std::size_t removed = 0;
+  PathSet git{};       // the branches, tags and the like that have moved, by their short names
+  PathSet reverted{};  // files in which the user had work that was not committed
+  bool has_newly_waiting = false;
+  PathSet caches{};  // that the box has written to
+};
+RunChanges changes_of_run(Sides& sides, Repositories& repositories, const std::string& run);
+PathSet used_caches(const Sides& sides, const PathSet& caches, WallClock::time_point since);
+
+struct UndoOutcome {
+  std::size_t files = 0;
+  bool has_git = false;
+  Words left{};  // each with its reason
+};
+// What it replaces is kept in the run's folder too. Throws UserError if it must be tried again.
+UndoOutcome undo_run(Sides& sides, const std::string& run);
+
+}  // namespace keyweir::workspace
