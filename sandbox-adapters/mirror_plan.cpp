@@ -42,6 +42,28 @@ workspace::Words patterns_for(const std::vector<std::string>& patterns,
   return all;
 }
 
+// The folders on PATH, the links on the way to them, and what the user's own links in them lead to.
+std::vector<Path> users_program_paths(const Path& workspace) {
+  std::vector<Path> paths;
+  const auto add = [&](const Resolved& resolved) {
+    paths.push_back(resolved.real);
+    paths.insert(paths.end(), resolved.links.begin(), resolved.links.end());
+  };
+  const std::string search_path = environment_variable("PATH").value_or("");
+  for (const std::string_view entry : split(search_path, ":")) {
+    if (entry.empty() || entry == ".") continue;
+    const Resolved folder = resolve_links(workspace / entry);
+    add(folder);
+    const bool is_users = is_within(folder.real, workspace) || is_within(folder.real, user_home()) ||
+                          is_within(folder.real, "/usr/local");
+    for (const Path& program :
+         is_users && !contains(entry, "node_modules") ? entries_of(folder.real) : std::vector<Path>()) {
+      if (type_of(program) == std::filesystem::file_type::symlink) add(resolve_links(program));
+    }
+  }
+  return paths;
+}
+
 void check_ignored(const Path& path, const Path& git, const std::function<void(std::string_view)>& fail) {
   const auto top = workspace::repository_top(path.parent_path());
   const auto folders = top ? workspace::locate_on_host(*top) : std::nullopt;
@@ -120,6 +142,7 @@ std::vector<Path> share_paths(Layout& layout, const BoxWishes& wishes, const std
 
 void add_mirror_rules(BoxPlan& plan, const Layout& layout, const Guards& guards, const BoxWishes& wishes,
                       const std::optional<Path>& git, bool moves_mirrors) {
+  const std::vector<Path> programs = users_program_paths(plan.spec.workspace.value_or("/"));
   for (const Mount& mirror : plan.spec.mounts) {
     if (!mirror.is_mirror) continue;
     const Path& top = mirror.path;
@@ -144,11 +167,8 @@ void add_mirror_rules(BoxPlan& plan, const Layout& layout, const Guards& guards,
     for (const auto& [path, name] : guards.aliases()) {
       if (is_within(path, top) && path != top) rules.aliases.emplace(inner_path(path, top), name);
     }
-    const std::string search_path = environment_variable("PATH").value_or("");
-    for (const std::string_view entry : split(search_path, ":")) {
-      const Path folder = resolve_links(plan.spec.workspace.value_or(top) / entry).real;
-      if (is_within(folder, top) && !entry.empty() && entry != ".")
-        rules.obeyed.insert(inner_path(folder, top));
+    for (const Path& path : programs) {
+      if (is_within(path, top)) rules.obeyed.insert(inner_path(path, top));
     }
     for (const std::string& entry : wishes.env) {
       if (!contains(entry, "=")) rules.passed_variables.insert(entry);

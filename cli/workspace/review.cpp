@@ -144,12 +144,20 @@ int undo(const ReviewFlags& flags, const Locations& locations) {
   std::optional<std::string> last;
   for (Mirror& mirror : mirrors.mirrors()) {
     mirror.settle();  // a run that was killed may have more to bring out, which is then undone too
+    if (mirror.has_unapplied_last_run()) {
+      tell_of_mirror(
+          fmt::format("the last run was under --review, and has changed nothing of yours; {} drops its work",
+                      command_for(mirrors.box(), "discard --all")));
+      return exit_no;
+    }
     last = std::max(last, mirror.last_run());
   }
   if (!last) {
     tell_of_mirror("there is nothing to undo");
     return exit_no;
   }
+  const WallClock::time_point started(std::chrono::microseconds(parse_number(*last).value_or(0)));
+  print_line(fmt::format("Undoing the run that began at {}Z.", format_time(started).substr(0, 19)));
   for (Mirror& mirror : mirrors.mirrors()) {
     if (mirror.last_run() != last) continue;
     const workspace::UndoOutcome outcome = mirror.undo(*last);

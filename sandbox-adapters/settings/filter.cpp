@@ -38,8 +38,8 @@ std::optional<std::string> harmless_urls(std::string_view text) {
 bool is_harmless_key(std::string_view key, bool is_in_lines) {
   if (is_in_lines && percent_encode(key, "@:/[]") != key) return false;
   if (!key.starts_with("//")) return harmless_text(key) == key;
-  const std::string registry = "https:" + std::string(key.substr(0, key.rfind("/:")));
-  return harmless_url(registry) == registry;
+  const std::string url = "https:" + std::string(key.substr(0, key.rfind("/:")));
+  return harmless_url(url) == url;
 }
 
 class SettingsFilter {

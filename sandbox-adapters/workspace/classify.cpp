@@ -17,7 +17,8 @@ const Globs obeyed_names{
     "*.sublime-project", "_vimrc", "_exrc", ".exrc", ".nvim*", ".dir-locals*", "rust-analyzer.toml",
     ".claude", ".codex", ".gemini", ".opencode", ".mcp.json", "mcp.json", "opencode.json", "opencode.jsonc",
     "crush.json", ".env", ".envrc", ".direnv", ".bash*", ".zsh*", ".zprofile", ".profile", "flake.nix", "shell.nix",
-    "devenv.nix", "devenv.yaml", "devbox.json", "launchagents", ".gitconfig", ".gitmodules", ".husky", ".githooks",
+    "default.nix", "devenv*.nix", "devenv*.yaml", "podman-compose*.y*ml", "container-compose*.y*ml",
+    "devbox.json", "launchagents", ".gitconfig", ".gitmodules", ".husky", ".githooks",
     ".pre-commit-config.y*ml", "prek.toml", "lefthook*.y*ml", "lefthook*.toml", "lefthook*.json*", "hk.pkl",
     "simple-git-hooks.*js*", "captainhook.json", "grumphp.y*ml", "mise.toml", "mise.*.toml", ".mise*",
     ".tool-versions", ".nvmrc", ".node-version", ".python-version", ".ruby-version", ".sdkmanrc", "rust-toolchain",
@@ -89,7 +90,8 @@ HoldKind hold_by_names(std::string_view path, bool holds_dot_paths) {
   for (const std::string_view part : split(path, "/")) {
     const std::string name = folded(part);
     if (fits_any(name, obeyed_names) || fits_any(join(above, name), obeyed_pairs)) return HoldKind::obeyed;
-    if (holds_dot_paths && name.starts_with('.') && !fits_any(name, inert_dot_names))
+    if (holds_dot_paths && name.starts_with('.') &&
+        (!fits_any(name, inert_dot_names) || (name.ends_with("ignore") && part.end() != path.end())))
       hold = HoldKind::dot_path;
     above = name;
   }
@@ -213,7 +215,8 @@ Secrecy PathClasses::secrecy_of(const Located& place) const {
     for (auto [alias, end] = aliases_.equal_range(at); alias != end; ++alias) {
       const Secrecy other =
           secrecy_by_name(join((rules_.folder / alias->second).native(), below(place.path, at)));
-      secrecy = {secrecy.is_secret || other.is_secret, secrecy.format ? secrecy.format : other.format};
+      secrecy = {secrecy.is_secret || other.is_secret || alias->second == ".git",
+                 secrecy.format ? secrecy.format : other.format};
     }
   }
   secrecy.is_named = !secrecy.is_secret && secrecy.format && granted == place.path.size();
@@ -241,6 +244,10 @@ HoldKind PathClasses::hold_of(const Located& place, const ChangeFacts& facts) co
   const auto parts = split(path, "/");
   if (facts.makes_repository || std::any_of(parts.begin(), parts.end(), is_dot_git))
     return HoldKind::repository;
+  const auto is_git_folder = [&](const auto& alias) {
+    return alias.second == ".git" && is_at_or_below(to_lower(path), to_lower(alias.first));
+  };
+  if (std::any_of(aliases_.begin(), aliases_.end(), is_git_folder)) return HoldKind::repository;
   if (facts.is_withheld || covers(rules_.secret, path) || covers(rules_.excluded, path))
     return HoldKind::withheld;
   if (is_released(path)) return HoldKind::none;
@@ -255,14 +262,20 @@ HoldKind PathClasses::hold_of(const Located& place, const ChangeFacts& facts) co
   if (facts.is_git_setting || is_among_paths(rules_.own) || is_among_paths(rules_.obeyed))
     return HoldKind::obeyed;
   for (const auto& [target, name] : aliases_) {
-    if (is_at_or_below(to_lower(path), to_lower(target))) return HoldKind::obeyed;
+    if (is_at_or_below(to_lower(path), to_lower(target)) || (path == name && name != "hooks"))
+      return HoldKind::obeyed;
   }
   if (facts.is_link && is_above_obeyed(path)) return HoldKind::obeyed;
 
   const std::string_view outer = place.is_dependency() ? parent_of(place.area_root) : path;
   HoldKind hold = hold_by_names(outside_worktree_folders(outer), true);
-  if (hold == HoldKind::none && place.is_dependency() && !place.is_in_package())
-    hold = hold_by_names(below(path, place.area_root), false);
+  if (hold == HoldKind::none && place.is_dependency()) {
+    // A box can mark any folder as a venv, so its name still counts, unless that is the usual `.env`.
+    const std::string_view named = place.is_in_package() ? place.area_root : path;
+    hold = hold_by_names(
+        name_of(place.area_root) == ".env" ? below(named, place.area_root) : outside_worktree_folders(named),
+        false);
+  }
   if (hold != HoldKind::obeyed && facts.link_out && !is_venv_interpreter(place, *facts.link_out))
     return HoldKind::link;
   return hold;

@@ -36,7 +36,7 @@ std::string diff_of(const Sides& sides, Repositories& repositories, const std::s
   const Tree scratch = Tree::trusted(sides.scratch());
   scratch.write("before", *before, owner_only);
   scratch.write("after", after, owner_only);
-  // With -a, or one NUL would hide a script from its reviewer.
+  // With -a, or one NUL would hide a held script from its reviewer.
   const auto outcome = run_subprocess({.arguments = {"diff", "-a", "-u", "before", "after"},
                                        .folder = scratch.path(),
                                        .max_output_bytes = 8 * largest_shown},
@@ -44,7 +44,7 @@ std::string diff_of(const Sides& sides, Repositories& repositories, const std::s
   for (const char* name : {"before", "after"}) scratch.remove(name);
   if (!outcome) throw UserError(outcome.error().message);
   const std::string_view output = outcome->output.reveal();
-  if (std::count(after.begin(), after.end(), '\0') > std::ssize(after) / 100 + 8)
+  if (contains(after, {"\0", 1}) && sides.classes.hold_of({path}) == HoldKind::none)
     return text + fmt::format("binary, {} bytes\n", in_box.size);
   const std::size_t hunks = output.find("\n@@");
   return hunks == std::string_view::npos ? text : text.append(output.substr(hunks + 1));

@@ -198,7 +198,15 @@ void Mirror::start(const std::string& run, bool is_under_review) {
     carrier_.begin_run();
     watchers_.box.take_events();  // they are our own
   }
-  if (is_under_review || !pass.is_live) baseline.set_note("review", is_under_review ? "yes" : "");
+  if (is_under_review) {
+    baseline.set_note("review", "yes");
+    baseline.set_note("reviewed run", sides_.undo.run());
+    carrier_.repositories().begin_review();
+  } else if (!pass.is_live && sides_.is_under_review()) {
+    // That run was killed. Its work is marked now, and what it left alone is free again.
+    baseline.set_note("review", "");
+    carry_to_the_end({.looks_at_host = false});
+  }
   if (!is_under_review && sides_.is_under_review())
     options_.tell("another run of this name is under --review, so this one's changes wait too");
   baseline.set_note("rules", id_text(content_id(rules().encode())));
@@ -284,6 +292,13 @@ std::string Mirror::diff(const std::string& path) {
     sides_.baseline.save();
   }
   return diff_of(sides_, carrier_.repositories(), path);
+}
+
+bool Mirror::has_unapplied_last_run() {
+  const Descriptor held = lock();
+  const std::string& run = sides_.undo.run();
+  return sides_.baseline.note("reviewed run") == run && sides_.undo.last_run() != run &&
+         !carrier_.waiting().empty();
 }
 
 std::optional<std::string> Mirror::last_run() {

@@ -40,7 +40,8 @@ class Mirror {
   // The box's change as a unified diff, or a line about it.
   std::string diff(const std::string& path);
 
-  std::optional<std::string> last_run();
+  bool has_unapplied_last_run();          // it was under --review, and all of it still waits
+  std::optional<std::string> last_run();  // that changed something
   UndoOutcome undo(const std::string& run);
 
  private:

@@ -66,13 +66,16 @@ bool has_changed_since(const Tree& tree, const std::string& folder, std::time_t 
 
 class FileUndo {
  public:
-  FileUndo(Sides& sides, const std::string& run) : sides_(sides), kept_(sides.undo.slot(run, "")) {}
+  FileUndo(Sides& sides, const std::string& run, const TextMap& committed)
+      : sides_(sides), kept_(sides.undo.slot(run, "")), committed_(committed) {}
 
-  // False if the user has changed it since.
+  // False if the user has changed it, or built on it, since.
   bool clear(const std::string& path, const FileHistory& history) {
     const FileStat stat = sides_.host.stat(path);
     const FileVersion now = read_version(sides_.host, path, stat);
     if (now == history.users) return true;
+    // A commit that stays keeps its files, or it would show in reverse.
+    if (committed_.contains(path) && value_at(committed_, path) == entry_of(now)) return false;
     if (std::find(history.written.begin(), history.written.end(), now) == history.written.end()) return false;
     if (stat.is_folder()) {
       ::unlinkat(sides_.host.open_folder(parent_of(path)).get(), std::string(name_of(path)).c_str(),
@@ -106,6 +109,7 @@ class FileUndo {
  private:
   Sides& sides_;
   Tree kept_;
+  const TextMap& committed_;
   std::map<std::string, FileStat> to_restore_;
 };
 
@@ -159,12 +163,13 @@ PathSet used_caches(const Sides& sides, const PathSet& caches, WallClock::time_p
 
 UndoOutcome undo_run(Sides& sides, const std::string& run) {
   sides.undo.use_run(run);
-  UndoOutcome outcome{.left = undo_git(sides, run)};
+  const GitUndone git = undo_git(sides, run);
+  UndoOutcome outcome{.left = git.left};
   const std::vector<Words> entries = sides.undo.entries(run);
   outcome.has_git =
       std::any_of(entries.begin(), entries.end(), [](const Words& entry) { return entry.front() != "file"; });
   const auto histories = sides.undo.file_histories(run);
-  FileUndo files(sides, run);
+  FileUndo files(sides, run, git.committed);
   Words failures;
   const auto attempt = [&](const std::string& path, const std::function<void()>& step) {
     try {
@@ -176,7 +181,8 @@ UndoOutcome undo_run(Sides& sides, const std::string& run) {
   for (auto each = histories.rbegin(); each != histories.rend(); ++each) {
     attempt(each->first, [&] {
       if (files.clear(each->first, each->second)) return;
-      outcome.left.push_back(printable(each->first) + ": you have changed it since");
+      outcome.left.push_back(printable(each->first) +
+                             ": you have changed it since, or committed on top of it");
       if (is_content(each->second.users))
         outcome.left.back() += "; your version from before the run is " +
                                printable(sides.undo.slot(run, each->second.slot.filename()).native());

@@ -302,3 +302,44 @@ def test_an_edit_to_the_box_section_says_that_it_needs_a_restart(box):
         session.ask("true")
         box.grant(hide=["README"])
         assert "in force" not in session.expect("need a restart").string
+
+
+def test_marking_a_folder_as_a_venv_opens_nothing(lab, box):
+    token = shaped_token()
+    box.write("keys/first.txt", token)
+    box.sh("for at in keys mise .github/hooks; do mkdir -p $at; touch $at/pyvenv.cfg $at/config.toml; done")
+    box.write("keys/later.txt", token + "\n")
+    box.grant(hide=["anything"])
+    box.sh("true")
+    assert_nowhere_in_box(box, token)
+    assert {"mise/config.toml", ".github/hooks/config.toml"} <= set(box.waiting())
+
+
+def test_secrets_in_hooks_and_in_a_read_only_projects_cache_stay_out(lab, box):
+    Workspace(lab, "other").with_repository().write(".next/app/.env", f"PORT=1\nKEY={lab.secret()}\n")
+    box.write(".git/hooks/.env", f"KEY={lab.secret()}\n")
+    box.grant(read=["other"])
+    assert "PORT=1" in box.sh("cat ../other/.next/app/.env; test ! -e .git/hooks/.env")
+
+
+def test_links_to_programs_and_to_secrets_are_held_with_their_targets(lab, box):
+    box.write("conf/real", f"KEY={lab.secret()}\n")
+    box.write("scripts/tool")
+    box.on_host("ln -s conf/real prod.env; mkdir tools; ln -s tools bin; ln -s ../scripts/tool tools/tool")
+    lab.env["PATH"] = f"{box.path}/bin:{lab.env['PATH']}"
+    box.sh("rm prod.env bin; mkdir bin; echo x | tee bin/git scripts/tool")
+    assert set(box.waiting()) == {"prod.env", "bin", "bin/git", "scripts/tool"}
+
+
+def test_a_generated_file_that_the_box_moves_brings_no_dummy(lab, box):
+    box.write("app/.env", f"KEY={lab.secret()}\n")
+    box.sh("mv app web")
+    assert "stand-ins" in box.keyweir("apply", "--all", status=1).stderr
+    assert box.read("web/.env") is None and lab.secret() in box.read("app/.env")
+
+
+def test_endless_holes_and_depth_are_refused_quickly(box):
+    box.sh("truncate -s 1T holes; mkdir -p $(printf 'a/%.0s' $(seq 1000)); echo >plain")
+    assert box.waiting() == {"holes": "failed", "/".join("a" * 101): "failed"} and box.read("plain")
+    box.keyweir("discard", "--all")
+    assert box.waiting() == {}

@@ -1,5 +1,7 @@
 """git works in the box, and moves between the box and the host as one unit."""
 
+import signal
+
 import pytest
 
 from harness import wait_until
@@ -358,7 +360,105 @@ def test_a_run_in_a_subfolder_has_git_or_is_told_what_to_pass(lab, box):
 
 
 @pytest.mark.rig("git-lfs")
-def test_lfs_objects_cross_both_ways(box):
+def test_lfs_objects_cross_both_ways_but_not_those_of_the_users_stash(lab, box):
     on_host(box, "git lfs install --local; git lfs track '*.bin'; git add -A; commit a.bin host")
+    box.on_host(f"echo {lab.secret()} >stashed.bin; git stash -qu")
     assert in_box(box, "rm a.bin; git checkout -q a.bin; cat a.bin; commit b.bin box").stdout == "host\n"
     assert box.on_host("rm b.bin; git checkout -q b.bin; cat b.bin; git status --porcelain") == "box\n"
+    assert_nowhere_in_box(box, lab.secret())
+
+
+def test_a_commit_of_the_boxs_cannot_undo_one_of_the_users(box):
+    on_host(box, 'commit file "$(seq 9)"')
+    in_box(box, "sed -i 1s/.*/box/ file", flags=["--review"])
+    box.on_host("echo fix >>file; git commit -qam Fix")
+    assert "your new commit changes file" in in_box(box, "git commit -qam Box", flags=["--review"]).stderr
+    box.keyweir("apply", "--all", status=1)
+    box.on_host("git merge -q --no-edit refs/keyweir/work/main")
+    assert box.on_host("git show HEAD:file").split()[::9] == ["box", "fix"]
+    assert_agreed(box)
+
+
+def test_a_commit_waits_for_a_file_that_cannot_be_merged(box):
+    in_box(box, "commit README box", flags=["--review"])
+    box.write("README", "mine\n")
+    box.keyweir("apply", "--all", status=1)
+    assert subjects(box) == ["First"] and box.read("README") == "mine\n"
+
+
+@pytest.mark.parametrize("joining", ["on the host", "in the box"])
+def test_edits_that_crossed_before_both_committed_do_not_stop_the_merge(box, joining):
+    on_host(box, "commit a; commit b")
+    with box.started() as session:
+        session.ask("echo box | tee b new; git add new")
+        box.write("a", "host\n")
+        session.await_answer("cat a", "host")
+        wait_until(lambda: box.on_host("git status --porcelain") == " M a\n M b\nA  new\n", "the box's edits")
+        session.process.send_signal(signal.SIGSTOP)
+        box.on_host("git commit -qm Host a")
+        box.on_host(f"git -C {box.mirror()} commit -qm Box b new")
+        session.process.send_signal(signal.SIGCONT)
+        session.end()
+    if joining == "on the host":
+        box.on_host("git merge -q --no-edit refs/keyweir/work/main")
+    else:
+        in_box(box, "git rebase -q refs/keyweir/host/main")
+    assert box.sh("cat a b new") == box.on_host("cat a b new") == "host\nbox\nbox\n"
+    assert_agreed(box)
+
+
+def test_a_lock_that_the_users_git_holds_is_left_alone(box):
+    box.sh("true")
+    box.write(".git/index.lock")
+    for _ in range(2):
+        in_box(box, "commit a $$$(date +%N)")
+    assert box.read(".git/index.lock") == "" and subjects(box) == ["First"]
+    (box.path / ".git/index.lock").unlink()
+    box.keyweir("review")
+    assert_agreed(box)
+
+
+def test_a_submodule_of_the_users_can_be_set_up_again_in_the_box(box):
+    box.on_host(
+        """git init -q ../part; git -C ../part commit -q --allow-empty -m Part
+        git -c protocol.file.allow=always submodule -q add ../part sub; git commit -qm Sub"""
+    )
+    in_box(box, "git submodule -q absorbgitdirs; (cd sub; commit a); git commit -qam Bump")
+    assert box.on_host("git status --porcelain; git -C sub log --format=%s") == "a\nPart\n"
+
+
+def test_the_boxs_sparse_checkout_removes_nothing_of_the_users(box):
+    on_host(box, "commit src/a")
+    in_box(box, "git sparse-checkout set other; test ! -e src/a")
+    in_box(box, "commit b")
+    assert box.on_host("git status --porcelain; cat src/a") == "src/a\n" and subjects(box)[0] == "b"
+
+
+def test_the_hooks_of_a_new_worktree_are_held(box):
+    box.on_host("git config core.hooksPath checks")
+    in_box(box, "git worktree add -q new; mkdir new/checks; echo x >new/checks/post-index-change")
+    assert box.read("new/checks/post-index-change") is None or not (box.path / "new/.git").exists()
+
+
+def test_a_git_folder_under_another_name_is_not_carried_as_files(lab, box):
+    box.write(".env", f"KEY={lab.secret()}\n")
+    box.on_host("mv .git store; ln -s store .git; echo store >>store/info/exclude; git stash -qu")
+    in_box(
+        box, "test ! -e store; commit a; mkdir -p store/refs/heads; git rev-parse HEAD >store/refs/heads/x"
+    )
+    assert box.on_host("git branch") == "* main\n" and box.waiting() == {"store/refs/heads/x": "repository"}
+
+
+def test_a_name_that_the_user_knows_does_not_come_to_mean_held_content(box):
+    box.on_host(
+        """git branch release; git remote add origin https://git.test/x.git
+        git update-ref refs/remotes/origin/main HEAD; git branch -qu origin/main"""
+    )
+    names = "git rev-parse main release origin/main @{upstream}"
+    before = box.on_host(names)
+    in_box(box, "git switch -qc evil; commit .envrc; git switch -q main; git branch -qD release")
+    box.sh(
+        """git branch release evil; git update-ref refs/remotes/origin/main evil; git tag main evil
+        git config branch.main.remote .; git config branch.main.merge refs/heads/evil"""
+    )
+    assert box.on_host(f"git branch release; {names}") == before

@@ -215,3 +215,48 @@ def test_mirrors_are_listed_and_removed_but_not_with_work_in_them(box):
     box.keyweir("mirror", "remove", "--force")
     assert "no mirrors" in box.keyweir("mirror", "list").stdout
     assert box.sh("ls ~/kept .").split()[-1] == "README" and box.read("README") == ""
+
+
+def test_a_review_that_breaks_its_repository_still_lets_nothing_out(box):
+    script = "git branch side; git commit -q --allow-empty -m Unseen; cp .git/config ~; echo [ >>.git/config"
+    box.run("sh", "-ec", script, flags=["--review"])
+    box.keyweir("review")
+    box.sh("true")
+    assert box.on_host("git log --all --format=%s; git branch") == "First\n* main\n"
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_review_that_changed_nothing_holds_no_later_commit(box, killed):
+    with box.started(flags=["--review"]) as session:
+        session.ask("git status")
+        session.process.kill() if killed else session.end()
+    box.sh("git commit -q --allow-empty -m Later")
+    assert box.on_host("git log -1 --format=%s") == "Later\n"
+
+
+def test_undo_after_a_review_does_not_reach_for_an_older_run(box):
+    box.sh("echo accepted >kept")
+    box.run("touch", "unwanted", flags=["--review"])
+    assert "discard --all" in box.keyweir("undo", status=1).stderr and box.read("kept")
+
+
+def test_undo_leaves_a_commit_whole_that_the_user_has_built_on(box):
+    with box.started() as session:
+        session.ask("git branch topic")
+        wait_until(lambda: box.on_host("git branch -l topic"), "the branch")
+        box.on_host("git switch -q topic")
+        session.await_answer("git branch --show-current", "topic")
+        session.ask("echo x >a; git add a; git commit -qm Box")
+        session.end()
+    box.keyweir("undo")
+    assert box.on_host("git status --porcelain; git log --format=%s") == "First\n"
+
+    box.sh("echo x >a; git add a; git commit -qm Box; echo x >loose")
+    box.on_host("git commit -q --allow-empty -m Mine")
+    box.keyweir("undo")
+    assert box.on_host("git status --porcelain; git log --format=%s") == "Mine\nBox\nFirst\n"
+
+
+def test_a_held_script_cannot_pass_for_a_binary(box):
+    box.sh("echo harmful >.envrc; head -c 64 /dev/zero | tee image >>.envrc")
+    assert "+harmful" in box.keyweir("review").stdout

@@ -73,6 +73,11 @@ Findings Carrier::scan_paths(const Pass& pass, const PathSet& paths) {
   caches_.merge(findings.caches);
   for (const auto& [folder, why] : findings.failures) {
     if (folder.empty()) throw UserError(fmt::format("{}: {}", printable(sides_.rules.folder.native()), why));
+    if (pass.order.discards(folder) && sides_.baseline.children(folder) == nullptr &&
+        sides_.box.has(folder)) {
+      sides_.set_aside(folder);
+      continue;
+    }
     waiting_.insert_or_assign(
         folder, Waiting{.hold = HoldKind::failed, .why = why, .is_inbound = !sides_.box.has(folder)});
   }
@@ -150,16 +155,15 @@ void Carrier::note_outcome(const PathChange& change, Deferred& deferred) {
   if (change.action == PathChange::Action::retry)
     at.place().is_dependency() ? deferred.dependencies.emplace(at.place().area_root)
                                : deferred.paths.insert(at.path);
-  if (change.action == PathChange::Action::retry || change.hold == HoldKind::failed) {
+  if (change.action == PathChange::Action::retry || change.blocks_commit()) {
     GitUnit* unit = repositories_.unit_of(at.path);
-    if (unit != nullptr && unit->direction != GitUnit::Direction::none &&
-        unit->changes.contains(below(at.path, unit->root))) {
-      if (change.action == PathChange::Action::retry) unit->postpone();
-      if (unit->direction == GitUnit::Direction::outbound)
-        unit->stop(HoldKind::git,
-                   "a new commit changes " + printable(at.path) + ", which could not be carried");
-    }
+    const std::string_view path = unit == nullptr ? "" : below(at.path, unit->root);
+    if (unit != nullptr && unit->direction != GitUnit::Direction::none && unit->changes.contains(path))
+      change.blocks_commit() ? unit->stop_for(path) : unit->postpone();
   }
+  if (change.offer.given == Given::committed && change.base.given != Given::committed &&
+      sides_.classes.secrecy_of(at.place()).is_plain())
+    tell_(printable(at.path) + ": the box gets the committed version, since your edits to it hold a secret");
   if (change.action != PathChange::Action::wait) return;
   if (at.area == Area::ordinary && change.hold != HoldKind::review && change.hold != HoldKind::failed)
     standing_.insert(at.path);
@@ -188,6 +192,7 @@ bool Carrier::carry_round(Pass& pass, Deferred& deferred) {
   if (pass.is_first) copy_plain_files(sides_, offers_, findings.differences, watchers_, tell_);
 
   const PathSet committed = repositories_.prepare(pass, roots);
+  update_aliases({}, false);  // a work tree that has just been made has hooks too
   PathSet further = committed;
   if (!pass.paths.contains("")) {
     std::copy_if(standing_.begin(), standing_.end(), std::inserter(further, further.end()),
@@ -231,12 +236,14 @@ bool Carrier::carry_round(Pass& pass, Deferred& deferred) {
   return true;
 }
 
-void Carrier::announce() {
+void Carrier::announce(const Pass& pass) {
   constexpr std::size_t most_lines = 10;
   for (const std::string& notice : repositories_.take_notices()) tell_(notice);
   WaitingPaths urgent;
   repositories_.add_waiting(urgent);
-  std::erase_if(urgent, [](const auto& each) { return each.second.hold != HoldKind::git; });
+  std::erase_if(urgent, [&](const auto& each) {
+    return each.second.hold != HoldKind::git && (each.second.hold != HoldKind::in_use || !pass.is_start);
+  });
   std::copy_if(waiting_.begin(), waiting_.end(), std::inserter(urgent, urgent.end()),
                [](const auto& each) { return each.second.hold == HoldKind::failed; });
   for (const auto& [path, waits] : urgent) {
@@ -253,7 +260,7 @@ Deferred Carrier::carry(Pass pass) {
   for (int round = 0; round < most_rounds && carry_round(pass, deferred); ++round) {
     if (round + 1 == most_rounds) deferred.work_trees.merge(pass.work_trees);
   }
-  if (pass.is_start || pass.open_files != nullptr) announce();
+  if (pass.is_start || pass.open_files != nullptr) announce(pass);
   return deferred;
 }
 

@@ -30,7 +30,7 @@ class Carrier {
   void put_off_unsettled(const Pass& pass, std::vector<PathChange>& changes, Deferred& deferred);
   void note_outcome(const PathChange& change, Deferred& deferred);
   void forget_waiting(const PathSet& paths, const PathSet& except);
-  void announce();
+  void announce(const Pass& pass);
 
   Sides& sides_;
   Watchers* watchers_;

@@ -28,6 +28,7 @@ struct PathChange {
   Action action = Action::none;
   HoldKind hold = HoldKind::none;
   std::string why{};
+  std::string merged{};  // for `merge_out`
 
   bool is_from_box() const {
     return resolution == Resolution::copy_out || resolution == Resolution::conflict;
@@ -40,6 +41,11 @@ struct PathChange {
     action = Action::wait;
     hold = reason;
     why = std::move(text);
+  }
+  // Whether a commit that changes its path must wait for it.
+  bool blocks_commit() const {
+    return action == Action::wait &&
+           (hold == HoldKind::conflict || hold == HoldKind::withheld || hold == HoldKind::failed);
   }
   // Runs a step of this change, and turns its failure into the change's outcome.
   bool attempt(const std::function<void()>& step);

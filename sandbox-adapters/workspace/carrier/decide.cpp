@@ -1,5 +1,7 @@
 #include <fcntl.h>
+#include <sys/stat.h>
 
+#include "sandbox-adapters/settings/harmless.hpp"
 #include "sandbox-adapters/workspace/carrier/change.hpp"
 #include "sandbox-adapters/workspace/carrier/holds.hpp"
 #include "sandbox-adapters/workspace/git/vouching.hpp"
@@ -25,6 +27,15 @@ Words database_files(std::string_view path) {
   return files;
 }
 
+// A box makes a terabyte of holes in no time, and reading them would take an hour.
+void check_not_hollow(const Tree& box, const PathDifference& at) {
+  constexpr std::int64_t most_holes = std::int64_t{1} << 30;
+  struct stat status {};
+  if (at.box.size > most_holes && ::fstat(box.open_file(at.path).get(), &status) == 0 &&
+      status.st_size - status.st_blocks * 512 > most_holes)
+    throw UserError("it is a sparse file with over 1 GiB of holes; name its folder in `box.share`");
+}
+
 class Decider {
  public:
   explicit Decider(const Round& round)
@@ -37,6 +48,7 @@ class Decider {
     round_.repositories.check_still_at_rest();
     release_vouched(changes);
     for (PathChange& change : changes) change.attempt([&] { follow_order(change); });
+    for (PathChange& change : changes) change.attempt([&] { try_merge(change); });
     for (const PathChange& change : changes) stop_unit_for(change);
     for (PathChange& change : changes) change.attempt([&] { follow_unit(change); });
   }
@@ -58,9 +70,10 @@ class Decider {
     const bool is_only_on_host =
         at.host.kind == FileKind::file && !at.box.exists() && !base.host.stat.exists();
     versions.host = at.host == base.host.stat ? versions.host_base
-                    : is_only_on_host && (at.area != Area::ordinary || at.host.size > largest_read_whole)
+                    : is_only_on_host && (at.place().is_in_package() || at.host.size > largest_read_whole)
                         ? FileVersion{FileKind::file, {}, at.host.mode}
                         : read_version(sides_.host, at.path, at.host);
+    if (at.box != base.box.stat) check_not_hollow(sides_.box, at);
     versions.box = at.box == base.box.stat ? versions.box_base : read_version(sides_.box, at.path, at.box);
     change.offer = round_.offers.offer(at, versions.host, base, pass_.reconsiders);
     versions.offered = change.offer.version;
@@ -139,6 +152,12 @@ class Decider {
       if (!is_strange && !pass_.is_start && at.host.exists()) change.action = Action::none;
       return;
     }
+    GitUnit* unit = at.box.exists() ? nullptr : round_.repositories.unit_of(at.path);
+    if (unit != nullptr && unit->flow != GitUnit::Flow::none &&
+        unit->is_sparse_in_box(below(at.path, unit->root))) {
+      change.action = Action::record;
+      return;
+    }
     change.action = Action::copy_out;
     // A folder goes only once it is empty, and a work tree that the box made goes with all that it brought.
     if (at.box.exists() ||
@@ -209,6 +228,15 @@ class Decider {
     const Order& order = pass_.order;
     const PathDifference& at = change.at;
     const bool is_pending = change.action == Action::wait || change.action == Action::copy_out;
+    // What could not even be read has no resolution, and the next round gives the box the user's file.
+    if (order.discards(at.path) && change.hold == HoldKind::failed && at.box.exists() &&
+        at.box != change.base.box.stat) {
+      sides_.box.remove(at.path);
+      sides_.baseline.drop(at.path);
+      change.hold = HoldKind::none;
+      change.action = Action::retry;
+      return;
+    }
     if (order.verb == Order::Verb::none || !is_pending || !change.is_from_box()) return;
     if (!covers(order.paths, at.path) && !is_ordered_with_unit(change)) return;
     if (order.verb == Order::Verb::discard) {
@@ -233,8 +261,12 @@ class Decider {
     const bool is_unseen = change.offer.given == Given::nothing || change.base.given == Given::nothing;
     change.action = Action::copy_out;
     if (order.overwrites || !at.host.exists() ||
-        (hold != HoldKind::conflict && hold != HoldKind::withheld && hold != HoldKind::in_use))
+        (hold != HoldKind::conflict && hold != HoldKind::withheld && hold != HoldKind::in_use)) {
+      if (has_dummy(change))
+        change.wait(HoldKind::withheld,
+                    "it has stand-ins for your secrets; copy or move your own file there, and discard this");
       return;
+    }
     if (hold == HoldKind::in_use)
       return change.wait(hold,
                          "it is a database that you have open or have changed; --overwrite replaces yours");
@@ -247,6 +279,22 @@ class Decider {
     }
   }
 
+  void try_merge(PathChange& change) const {
+    try {
+      if (change.action == Action::merge_out) change.merged = merged_text(round_, change);
+    } catch (const ChangedMeanwhile&) {
+      throw;
+    } catch (const UserError& error) {
+      change.wait(HoldKind::conflict, error.what());
+    }
+  }
+
+  // As when the box has moved or copied a generated file.
+  bool has_dummy(const PathChange& change) const {
+    return change.at.box.kind == FileKind::file && sides_.classes.secrecy_of(change.at.place()).format &&
+           contains(text_in_box(change), withheld_value);
+  }
+
   // Or the host would show the commit's change in reverse, and its next `git commit -a` would undo it.
   void stop_unit_for(const PathChange& change) const {
     GitUnit* unit = round_.repositories.unit_of(change.at.path);
@@ -254,10 +302,7 @@ class Decider {
     const std::string_view path = below(change.at.path, unit->root);
     if (!unit->changes.contains(path)) return;
     if (change.action == Action::retry) return unit->postpone();
-    const bool blocks = change.hold == HoldKind::conflict || change.hold == HoldKind::withheld ||
-                        change.hold == HoldKind::failed;
-    if (unit->direction == GitUnit::Direction::outbound && change.action == Action::wait && blocks)
-      unit->stop(HoldKind::git, "a new commit changes " + printable(path) + ", which waits");
+    if (change.blocks_commit()) unit->stop_for(path);
   }
 
   void follow_unit(PathChange& change) const {

@@ -45,7 +45,7 @@ void check_room_for(const Sides& sides, const std::vector<PathDifference>& diffe
 std::optional<PathRecord> copy_file(const Sides& sides, const Offers& offers, const PathDifference& at,
                                     int from, int to) {
   const std::string name(name_of(at.path));
-  const bool is_searched = at.area == Area::ordinary;
+  const bool is_searched = !at.place().is_in_package();
   if ((is_searched && at.host.size > largest_read_whole) || is_dot_git(name) ||
       !sides.classes.secrecy_of(at.place()).is_plain())
     return std::nullopt;

@@ -3,7 +3,7 @@
 #include "sandbox-adapters/credentials.hpp"
 #include "sandbox-adapters/settings/dotenv.hpp"
 #include "sandbox-adapters/workspace/carrier/holds.hpp"
-#include "sandbox-adapters/workspace/git/side.hpp"
+#include "sandbox-adapters/workspace/git/unit.hpp"
 
 namespace keyweir::workspace {
 namespace {
@@ -74,7 +74,7 @@ void Offers::withhold(const ContentId& id, std::int64_t size) {
 
 void Offers::note_withheld(const std::vector<PathDifference>& differences) {
   for (const PathDifference& at : differences) {
-    if (at.host.kind != FileKind::file || at.area != Area::ordinary) continue;
+    if (at.host.kind != FileKind::file || at.place().is_in_package()) continue;
     if (!std::exchange(knows_baseline_, true)) {
       sides_.baseline.for_each([&](const std::string& /*path*/, const PathRecord& record) {
         if (record.given != Given::whole) withhold(record.host.id, record.host.stat.size);
@@ -116,8 +116,12 @@ SettingsContext Offers::settings_context(std::string_view path) const {
 
 // A secret that is committed, or that the box's own version has, is no news to the box.
 bool Offers::has_unknown_secret(const PathDifference& at, const FileVersion& host) const {
-  if (at.host.size > largest_read_whole)
-    return large_file_holds_secret(sides_, at, host) && !repository_of_(at.path).is_tracked();
+  if (at.host.size > largest_read_whole) {
+    const InRepository in = repository_of_(at.path);
+    return large_file_holds_secret(sides_, at, host) &&
+           (in.index == nullptr ||
+            in.index->committed(in.path) != entry_of(read_version(sides_.host, at.path, at.host)));
+  }
   const std::string text = read_host(at, host);
   const std::vector<std::string_view> found = secrets_in(sides_, text);
   if (found.empty()) return false;
@@ -131,7 +135,7 @@ bool Offers::has_unknown_secret(const PathDifference& at, const FileVersion& hos
 
 Offer Offers::offer_file(const PathDifference& at, const FileVersion& host, const PathRecord& base,
                          const Secrecy& secrecy) {
-  if (secrecy.is_plain() && (at.area != Area::ordinary ||
+  if (secrecy.is_plain() && ((at.place().is_in_package() && base.given == Given::whole) ||
                              (!is_copy_of_withheld(at.path, host.id) && !has_unknown_secret(at, host))))
     return {Given::whole, host};
   const bool is_readable = at.host.size <= largest_read_whole;

@@ -7,6 +7,7 @@ namespace keyweir::workspace {
 namespace {
 
 constexpr std::size_t longest_path = 3000;
+constexpr int most_levels = 100;
 constexpr const char* venv_mark = "pyvenv.cfg";
 constexpr const char* cache_mark = "CACHEDIR.TAG";
 
@@ -77,7 +78,9 @@ class Scanner {
 
   void scan_folder(FolderTask task, std::vector<FolderTask>& more) {
     try {
-      if (task.path.size() > longest_path) throw UserError("it is nested too deep");
+      if (task.path.size() > longest_path ||
+          std::count(task.path.begin(), task.path.end(), '/') >= most_levels)
+        throw UserError("it is nested too deep");
       const Descriptor host = task.is_on_host ? sides.host.open_folder(task.path) : Descriptor();
       const Descriptor box = task.is_in_box ? sides.box.open_folder(task.path) : Descriptor();
       if (task.area == Area::ordinary && !task.path.empty() && !classify(task, host, box)) return;
@@ -103,8 +106,8 @@ class Scanner {
     const std::lock_guard lock(mutex);
     if (!box && questions.is_all_withheld(task.path)) return false;
     if (guess.area == Area::ordinary || !questions.is_area(task.path, guess)) return true;
-    // A box that cannot build must be given what has been built.
-    task.area = guess.area == Area::cache && sides.rules.is_read_only ? Area::node_modules : guess.area;
+    if (guess.area == Area::cache && sides.rules.is_read_only) return true;  // this box cannot build its own
+    task.area = guess.area;
     task.area_length = task.path.size();
     if (task.area == Area::cache) {
       if (box) findings.caches.insert(task.path);

@@ -183,15 +183,7 @@ class Transfer {
 
   // Afterwards the user's file counts as changed and the box's does not, so the next round brings it in.
   void merge(PathChange& change) {
-    std::string text;
-    try {
-      text = merged_text(round_, change);
-    } catch (const ChangedMeanwhile&) {
-      throw;
-    } catch (const UserError& error) {
-      return change.wait(HoldKind::conflict, error.what());
-    }
-    const NewContent content = NewContent::of_text(std::move(text), mode_for_host(change.versions));
+    const NewContent content = NewContent::of_text(std::move(change.merged), mode_for_host(change.versions));
     if (content.version != change.versions.host) write(change, content);
     const Given given = change.offer.given == Given::whole ? change.base.given : change.offer.given;
     sides_.keep_base(change.at.path, sides_.box.read(change.at.path, largest_read_whole).value_or(""));

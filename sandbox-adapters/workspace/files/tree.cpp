@@ -37,17 +37,20 @@ FileStat from_system(const struct stat& status) {
           is_file ? FileKind::file : FileKind::link};
 }
 
+// If it fails, so does the removal, which is where that shows.
+bool open_up(int above, const char* folder) { return ::fchmodat(above, folder, 0700, AT_SYMLINK_NOFOLLOW) == 0; }
+
 // Empties a folder, but for the folders in it, which move up into `top` so that no recursion is needed.
 void flatten_into(int top, const std::string& name, std::vector<std::string>& left) {
   struct stat status {};
   if (::fstatat(top, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISDIR(status.st_mode)) return;
-  ::fchmodat(top, name.c_str(), 0700, AT_SYMLINK_NOFOLLOW);
+  open_up(top, name.c_str());
   const Descriptor folder(::openat(top, name.c_str(), folder_flags | O_NOFOLLOW));
   if (!folder) return;
   for (const std::string& inner : list_names(folder.get())) {
     if (::unlinkat(folder.get(), inner.c_str(), 0) == 0) continue;
     const std::string moved = to_hex(random_bytes(8));
-    ::fchmodat(folder.get(), inner.c_str(), 0700, AT_SYMLINK_NOFOLLOW);
+    open_up(folder.get(), inner.c_str());
     if (::renameat(folder.get(), inner.c_str(), top, moved.c_str()) == 0) left.push_back(moved);
   }
 }
@@ -266,7 +269,7 @@ void Tree::remove(std::string_view file) const {
 
 void remove_tree(const Path& path) {
   if (::unlink(path.c_str()) == 0 || errno == ENOENT) return;
-  ::fchmodat(AT_FDCWD, path.c_str(), 0700, AT_SYMLINK_NOFOLLOW);
+  open_up(AT_FDCWD, path.c_str());
   const Descriptor top(::open(path.c_str(), folder_flags | O_NOFOLLOW));
   if (!top) return;
   try {

@@ -37,7 +37,7 @@ std::optional<std::string> GitCommand::ask(const Words& arguments, std::string_v
                      .folder = work_tree_,
                      .environment = variables_,
                      .input = input,
-                     .max_output_bytes = std::size_t{1} << 30};
+                     .max_output_bytes = std::size_t{512} << 20};
   if (!git_folder_.empty())
     command.arguments.insert(command.arguments.end(), {"--git-dir", git_folder_, "--work-tree", work_tree_});
   for (const char* setting : {"core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false",

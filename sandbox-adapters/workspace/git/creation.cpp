@@ -16,10 +16,17 @@ void pair(Sides& sides, const std::string& box_common, const Path& host_common, 
   const std::string key = repository_key(host_common);
   const std::string word = to_hex(random_bytes(8));
   sides.box.write(join(box_common, pairing_file), word);
-  sides.set_notes(key, {{"box", box_common}, {"word", word}});
+  sides.set_notes(key,
+                  {{"box", box_common}, {"word", word}, {"review", sides.is_under_review() ? "yes" : ""}});
   const ObjectView view = view_of(sides, host_common);
   remove_tree(view.folder());
   view.make(uses_sha256);
+}
+
+bool has_word(const Sides& sides, const std::string& box_common, const std::string& key) {
+  const std::string word = sides.baseline.note(key + "word");
+  const std::string file = join(box_common, pairing_file);
+  return sides.box.stat(file).size == std::ssize(word) && sides.box.read(file) == word;
 }
 
 std::string head_file(const GitHead& head) {
@@ -68,10 +75,14 @@ GitSide box_side(const Sides& sides, const GitFolders<std::string>& folders, con
 
 bool is_paired(const Sides& sides, const GitFolders<std::string>& in_box, const Path& host_common) {
   const std::string key = repository_key(host_common);
-  const std::string word = sides.baseline.note(key + "word");
-  const std::string file = join(in_box.common, pairing_file);
-  return in_box.common == sides.baseline.note(key + "box") && sides.box.stat(file).size == std::ssize(word) &&
-         sides.box.read(file) == word;
+  return in_box.common == sides.baseline.note(key + "box") && has_word(sides, in_box.common, key);
+}
+
+void follow_moved_folder(Sides& sides, const GitFolders<std::string>& in_box, const Path& host_common) {
+  const std::string key = repository_key(host_common);
+  if (!in_box.is_linked() && has_word(sides, in_box.common, key) &&
+      !has_word(sides, sides.baseline.note(key + "box"), key))
+    sides.baseline.set_note(key + "box", in_box.common);
 }
 
 void make_in_box(Sides& sides, const std::string& root, const GitFolders<Path>& on_host) {

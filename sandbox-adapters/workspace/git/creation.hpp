@@ -12,6 +12,8 @@ GitSide box_side(const Sides& sides, const GitFolders<std::string>& folders, con
 
 // Whether the box's repository is the one that was paired with this one of the user's.
 bool is_paired(const Sides& sides, const GitFolders<std::string>& in_box, const Path& host_common);
+// `git submodule deinit` and `absorbgitdirs` move a repository's folder.
+void follow_moved_folder(Sides& sides, const GitFolders<std::string>& in_box, const Path& host_common);
 
 void make_in_box(Sides& sides, const std::string& root, const GitFolders<Path>& on_host);
 // With `git init`, so none of the box's settings or hooks comes along.

@@ -47,7 +47,9 @@ std::string parse_ref_value(std::string_view text) {
 
 TextMap parse_packed_refs(std::string_view text) {
   TextMap refs;
-  for (const std::string_view line : split(text, "\n")) {
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
     const std::size_t space = line.find(' ');
     if (space != std::string_view::npos && is_object_id(line.substr(0, space)) &&
         is_ref_name(line.substr(space + 1)))

@@ -26,21 +26,9 @@ void TrackedFiles::forget(const FileStat& index) {
   knows_head_ = false;
 }
 
-const PathSet& TrackedFiles::tracked() {
-  if (tracked_) return *tracked_;
-  const std::string listing = git_.run({"ls-files", "-z", "-t"});
-  tracked_.emplace();
-  skipped_.clear();
-  for (const std::string_view record : records_of(listing)) {
-    tracked_->emplace_hint(tracked_->end(), record.substr(2));
-    if (record.front() == 'S') skipped_.emplace(record.substr(2));
-  }
+const TrackedPaths& TrackedFiles::paths() {
+  if (!tracked_) tracked_ = TrackedPaths::read(git_);
   return *tracked_;
-}
-
-const PathSet& TrackedFiles::skipped() {
-  tracked();
-  return skipped_;
 }
 
 std::string TrackedFiles::committed(std::string_view path) {

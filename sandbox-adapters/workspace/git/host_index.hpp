@@ -5,7 +5,7 @@
 
 #include "sandbox-adapters/settings/git_config.hpp"
 #include "sandbox-adapters/workspace/files/tree.hpp"
-#include "sandbox-adapters/workspace/git/command.hpp"
+#include "sandbox-adapters/workspace/git/side.hpp"
 
 namespace keyweir::workspace {
 
@@ -17,18 +17,19 @@ class TrackedFiles {
 
   void forget(const FileStat& index);  // the index's entries only if it has changed
 
-  const PathSet& tracked();
-  const PathSet& skipped();                      // by skip-worktree
+  const PathSet& tracked() { return paths().all; }
+  const PathSet& skipped() { return paths().skipped; }
   std::string committed(std::string_view path);  // HEAD's entry, or nothing
   bool is_ignored(const std::string& path, bool is_folder) const;
   const GitCommand& git() const { return git_; }
 
  private:
+  const TrackedPaths& paths();
+
   GitCommand git_;
   Path work_tree_;
   FileStat index_;
-  std::optional<PathSet> tracked_;
-  PathSet skipped_;
+  std::optional<TrackedPaths> tracked_;
   bool knows_head_ = false;
   std::string head_;
   TextMap committed_;

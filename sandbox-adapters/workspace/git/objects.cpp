@@ -207,7 +207,19 @@ std::string pack_of(const GitCommand& git, const Words& tips, const Words& kept)
   return is_empty_pack(pack) ? "" : pack;
 }
 
-void copy_lfs_objects(const Tree& from_common, const Tree& to_common) {
+PathSet lfs_objects_named(const GitCommand& git, const Words& wanted, const Words& known) {
+  constexpr std::string_view field = "\noid sha256:";
+  const std::string small = git.run({"rev-list", "--objects", "--no-object-names", "--missing=allow-any",
+                                     "--stdin", "--filter=blob:limit=1024", "--filter=object:type=blob"},
+                                    lines_of(wanted) + lines_of(known, "^"));
+  const std::string texts = git.run({"cat-file", "--batch", "--buffer"}, small);
+  PathSet named;
+  for (std::size_t at = texts.find(field); at != std::string::npos; at = texts.find(field, at + 1))
+    named.insert(texts.substr(at + field.size(), 64));
+  return named;
+}
+
+void copy_lfs_objects(const Tree& from_common, const Tree& to_common, const PathSet* only) {
   const Tree from = from_common.subtree("lfs/objects");
   const Tree to = to_common.subtree("lfs/objects");
   for (const std::string& first : from.names("")) {
@@ -216,7 +228,8 @@ void copy_lfs_objects(const Tree& from_common, const Tree& to_common) {
         const std::string path = join(join(first, second), name);
         const bool is_in_place =
             name.size() == 64 && is_hex(name) && first == name.substr(0, 2) && second == name.substr(2, 2);
-        if (is_in_place && !to.has(path)) copy_lfs_object(from, to, path);
+        if (is_in_place && (only == nullptr || only->contains(name)) && !to.has(path))
+          copy_lfs_object(from, to, path);
       }
     }
   }

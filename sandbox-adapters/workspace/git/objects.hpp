@@ -36,7 +36,9 @@ void receive_objects(const GitSide& host, const ObjectView& view, const Words& w
 // none.
 std::string pack_of(const GitCommand& git, const Words& tips, const Words& kept);
 
-// Copies the Git LFS objects that `to` lacks, each only if its content has its name.
-void copy_lfs_objects(const Tree& from_common, const Tree& to_common);
+// The Git LFS objects whose pointers `wanted` reach and `known` do not.
+PathSet lfs_objects_named(const GitCommand& git, const Words& wanted, const Words& known);
+// Copies those of `only`, or all, that `to` lacks, each only if its content has its name.
+void copy_lfs_objects(const Tree& from_common, const Tree& to_common, const PathSet* only);
 
 }  // namespace keyweir::workspace

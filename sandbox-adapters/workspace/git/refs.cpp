@@ -132,15 +132,26 @@ class RefCarrier {
     });
   }
 
-  // A new branch is the user's to look at, as a remote's is. One that they know must hold no surprise.
+  // Whether git would take this new ref's short name for HEAD, or for another ref of the user's.
+  bool shadows_another(const std::string& name) const {
+    const std::string_view short_name = below(name, name.substr(0, name.find('/', name.find('/') + 1)));
+    const std::array others{"refs/heads/{}", "refs/tags/{}", "refs/remotes/{}", "refs/remotes/{}/HEAD"};
+    return short_name.ends_with("HEAD") || std::any_of(others.begin(), others.end(), [&](const char* form) {
+             return repo_.host_refs.contains(fmt::format(fmt::runtime(form), short_name));
+           });
+  }
+
+  // A new branch is the user's to look at, as a remote's is. A name that they know must hold no surprise.
   bool check_held_paths(const RefUpdate& update) {
-    const bool is_branch = update.name.starts_with(branch_prefix);
-    if (update.after.empty() || is_remote_ref(update.name) || (!is_branch && update.before.empty()))
-      return true;
     Sides& sides = repo_.sides;
-    const bool is_known = !update.before.empty() && !is_unvouched(sides, update.before);
+    const std::string deleted = repo_.key + "deleted:" + update.name;
+    const std::string before = update.before.empty() ? sides.baseline.note(deleted) : update.before;
+    if (update.after.empty()) sides.baseline.set_note(deleted, before);
+    const bool is_known = before.empty() ? shadows_another(update.name) : !is_unvouched(sides, before);
+    if (update.after.empty() || (!is_known && !update.name.starts_with(branch_prefix))) return true;
     if (is_known && repo_.is_applied(repo_.root())) return true;
-    const std::string from = is_known ? update.before : repo_.host().read_head(repo_.host_refs).commit;
+    const std::string from =
+        is_known && !update.before.empty() ? before : repo_.host().read_head(repo_.host_refs).commit;
     const Words held = held_paths(sides, repo_.host(), repo_.root(),
                                   repo_.host().changes_between(from, update.after), from, update.after);
     if (held.empty()) return true;
@@ -152,9 +163,10 @@ class RefCarrier {
         mark_unvouched(sides, update.after, true);
       return true;
     }
+    if (is_remote_ref(update.name)) return false;  // the user's own fetch will bring it
     repo_.wait(dot_git_, HoldKind::git,
                fmt::format("a new commit on {} changes {}", ref_text(update.name), held_paths_text(held)),
-               repo_.commits_between(update.before, update.after));
+               repo_.commits_between(from, update.after));
     return false;
   }
 

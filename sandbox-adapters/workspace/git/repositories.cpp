@@ -99,6 +99,10 @@ void Repositories::note_aliases(const PathSet& roots) {
     }
     TextMap aliases;
     files.clear();
+    for (const Path& store : tree == nullptr ? std::vector<Path>() : std::vector{git.own, git.common}) {
+      if (is_within(store, top) && !contains(store.native() + "/", "/.git/"))
+        aliases.emplace(below(store.native(), top.native()), ".git");
+    }
     for (const auto& [paths, name] :
          {std::pair{&config.files, ".gitconfig"}, std::pair{&config.hooks, "hooks"}}) {
       for (const Path& path : *paths) {
@@ -208,6 +212,7 @@ void Repositories::pair_sides(const Pass& pass, const std::string& root) {
     return;
   }
   const bool is_known = !sides_.baseline.note("tree:" + root).empty();
+  if (is_known && in_box) follow_moved_folder(sides_, *in_box, tree->folders.common);
   if (is_known && in_box && is_paired(sides_, *in_box, tree->folders.common)) return;
   // What the box made and dropped again, such as a trial clone or a worktree that it is done with.
   if (is_known && !base.made_in_run.empty() && !sides_.is_under_review() &&
@@ -289,7 +294,10 @@ PathSet Repositories::prepare(const Pass& pass, const PathSet& roots) {
     if (active_.size() == count) continue;
     ActiveRepository& active = active_.back();
     for (const GitUnit& unit : active.repository.units) waiting_.erase(unit.root);
-    if (sides_.baseline.note(active.repository.key + "settled") == active.fingerprint) continue;
+    if (sides_.baseline.note(active.repository.key + "settled") == active.fingerprint) {
+      if (!sides_.is_under_review()) sides_.baseline.set_note(active.repository.key + "review", "");
+      continue;
+    }
     for (GitUnit& unit : active.repository.units) units_.emplace(unit.root, &unit);
     attempt(pass, active, &Repository::prepare);
     for (const GitUnit& unit : active.repository.units) {
@@ -387,6 +395,13 @@ bool Repositories::has_changed(const std::string& root) {
   } catch (const UserError&) {
     active_.clear();
     return true;
+  }
+}
+
+void Repositories::begin_review() {
+  for (const auto& [name, text] : sides_.notes("git:")) {
+    if (name.ends_with(":word"))
+      sides_.baseline.set_note("git:" + name.substr(0, name.size() - 4) + "review", "yes");
   }
 }
 

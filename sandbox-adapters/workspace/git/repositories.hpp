@@ -33,6 +33,8 @@ class Repositories {
   bool finish(const Pass& pass, Deferred& deferred);
 
   bool is_abandoned(std::string_view path) const { return covers(abandoned_, path); }
+  // From now on nothing comes out of them until it is applied, or is found to be nothing.
+  void begin_review();
   bool has_changed(const std::string& root);  // since the last pass
   void add_waiting(WaitingPaths& waiting) const;
   Words take_notices() { return std::exchange(notices_, {}); }
@@ -74,7 +76,11 @@ class Repositories {
   bool has_written_ = false;
 };
 
-// Puts back the refs, indexes, settings and repositories that a run changed. Returns what it left, and why.
-Words undo_git(Sides& sides, const std::string& run);
+struct GitUndone {
+  Words left;         // each with its reason
+  TextMap committed;  // by path, the entries that commits which stay have brought since the run began
+};
+// Puts back the refs, indexes, settings and repositories that a run changed.
+GitUndone undo_git(Sides& sides, const std::string& run);
 
 }  // namespace keyweir::workspace

@@ -55,26 +55,21 @@ void Repository::finish() {
     sides.set_notes(key + "ref:", agreed_refs);
   }
   // Between the steps of one git command, the refs may be half moved.
-  if (std::none_of(units.begin(), units.end(),
-                   [](const GitUnit& unit) { return unit.flow == GitUnit::Flow::none; })) {
+  const bool is_at_rest = std::none_of(units.begin(), units.end(),
+                                       [](const GitUnit& unit) { return unit.flow == GitUnit::Flow::none; });
+  if (is_at_rest) {
     carry_refs(*this);
     sides.set_notes(key + "ref:", agreed_refs);
     carry_stashes(*this);
     carry_config(*this);
   }
-  if (has_moved_objects_) {
-    copy_lfs_objects(host().common(), box().common());
-    if (!received_.empty()) copy_lfs_objects(box().common(), host().common());
-  }
-  const auto has_hold = [&](HoldKind hold) {
-    return std::any_of(waiting.begin(), waiting.end(),
-                       [&](const auto& each) { return each.second.hold == hold; });
-  };
-  if (has_hold(HoldKind::review) || (sides.is_under_review() && has_hold(HoldKind::in_use))) {
-    sides.baseline.set_note(key + "review", "yes");
-  } else if (!has_hold(HoldKind::in_use) && (is_settled || !waiting.empty())) {
-    sides.baseline.set_note(key + "review", "");
-  }
+  if (!received_.empty()) copy_lfs_objects(box().common(), host().common(), nullptr);
+  // The mark was set before the box could write, and goes only once all has been looked at and nothing is
+  // left.
+  const bool may_be_left = std::any_of(waiting.begin(), waiting.end(), [](const auto& each) {
+    return each.second.hold != HoldKind::git && each.second.hold != HoldKind::obeyed;
+  });
+  if (is_at_rest && !may_be_left && !sides.is_under_review()) sides.baseline.set_note(key + "review", "");
 }
 
 bool Repository::is_partial() const {
@@ -108,9 +103,14 @@ void Repository::send(const Words& objects) {
                [&](const std::string& id) { return is_object_id(id) && !sent_.contains(id); });
   const Words wanted = view.git().missing(unknown);
   if (!wanted.empty()) {
-    send_objects(host(), box(), view, wanted, shared_tips(), is_partial());
+    const Words known = shared_tips();
+    send_objects(host(), box(), view, wanted, known, is_partial());
     view.follow(box().common());
-    has_moved_objects_ = true;
+    // The user's store also has what they have stashed, or once staged.
+    if (host().common().has("lfs/objects")) {
+      const PathSet named = lfs_objects_named(view.git(), wanted, known);
+      copy_lfs_objects(host().common(), box().common(), &named);
+    }
   }
   sent_.insert(unknown.begin(), unknown.end());
 }
@@ -124,7 +124,6 @@ void Repository::receive(const Words& objects) {
   if (wanted.empty()) return;
   receive_objects(host(), view, {wanted.begin(), wanted.end()}, shared_tips(), is_partial());
   received_.merge(wanted);
-  has_moved_objects_ = true;
 }
 
 bool Repository::contains_commit(const std::string& commit, const std::string& ancestor) const {

@@ -73,7 +73,6 @@ class Repository {
 
   PathSet sent_;
   PathSet received_;
-  bool has_moved_objects_ = false;
 };
 
 // The parts of `finish`.

@@ -117,9 +117,7 @@ class ConfigCarrier {
         (!is_under_review && comes_out(key, boxes))) {
       sides_.undo.append({"config", repo_.root(), key, encode_words(host_setting(repo_.host(), key)), boxes});
       set_host_setting(repo_.host(), key, decode_words(boxes));
-      const ConfigKey parts(key);
-      if (parts.section == "remote" && !has_remote(users_, parts.subject))
-        sides_.baseline.set_note(remote_note(parts.subject), "the box's");
+      if (!users_.contains(key)) sides_.baseline.set_note(own_note(key), "the box's");
       agree(key, value_at(by_key(harmless_entries(sides_, entries_for(key, boxes))), key), boxes);
       repo_.has_written = true;
       return false;
@@ -137,9 +135,8 @@ class ConfigCarrier {
     return false;
   }
 
-  std::string remote_note(std::string_view remote) const {
-    return fmt::format("{}remote:{}", repo_.key, remote);
-  }
+  // Set if the box brought this key.
+  std::string own_note(std::string_view key) const { return fmt::format("{}own:{}", repo_.key, key); }
 
   static bool has_remote(const TextMap& values, std::string_view remote) {
     return values.contains(fmt::format("remote.{}.url", remote));
@@ -155,17 +152,21 @@ class ConfigCarrier {
     const Words words = decode_words(values);
     const auto all = [&](const auto& test) { return std::all_of(words.begin(), words.end(), test); };
     if (parts.section == "branch" && !parts.subject.empty()) {
-      if (parts.name == "merge") return all(is_ref_name);
+      // What the user's `git pull` merges stays theirs to change.
+      const std::string branch = std::string(branch_prefix).append(parts.subject);
+      const bool is_free = !users_.contains(key) || !sides_.baseline.note(own_note(key)).empty() ||
+                           !repo_.box_refs.contains(branch);
+      if (parts.name == "merge") return (is_free && all(is_ref_name)) || words == Words{branch};
       const auto is_remote = [&](const std::string& name) {
-        return name == "." || has_remote(users_, name) ||
-               (has_remote(boxes_, name) && is_ref_name("refs/" + name));
+        return has_remote(users_, name) || (has_remote(boxes_, name) && is_ref_name("refs/" + name));
       };
-      return parts.name == "remote" && all(is_remote);
+      return parts.name == "remote" && is_free && all(is_remote);
     }
     if (parts.section != "remote" || parts.subject.starts_with('-') ||
         !is_ref_name(fmt::format("refs/{}", parts.subject)))
       return false;
-    const bool is_boxes = !sides_.baseline.note(remote_note(parts.subject)).empty();
+    const bool is_boxes =
+        !sides_.baseline.note(own_note(fmt::format("remote.{}.url", parts.subject))).empty();
     if (words.empty()) return is_boxes;
     if (parts.name == "url") return !has_remote(users_, parts.subject) && all(is_plain_url);
     const std::string own_refs = fmt::format(":refs/remotes/{}/", parts.subject);
@@ -259,7 +260,9 @@ void copy_hooks_and_info(Repository& repository) {
     std::optional<std::string> text =
         link || stat.size > largest_read_whole ? link : from.read(file, largest_read_whole);
     if (file == "info/exclude") text = text.value_or("") + generated_paths(repository);
-    if (!text || !secrets_in(sides, *text).empty()) continue;
+    if (!text || !sides.classes.secrecy_of({join(join(repository.root(), ".git"), file)}).is_plain() ||
+        !secrets_in(sides, *text).empty())
+      continue;
     const std::string digest = id_text(content_id(fmt::format("{} {}", stat.mode, *text)));
     gone.erase(file);
     if (sides.baseline.note(notes + file) == digest) continue;

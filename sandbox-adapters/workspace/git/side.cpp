@@ -11,7 +11,7 @@
 namespace keyweir::workspace {
 namespace {
 
-constexpr std::size_t largest_git_file = std::size_t{1} << 30;
+constexpr std::size_t largest_git_file = std::size_t{256} << 20;
 constexpr std::size_t deepest_ref = 32;
 constexpr const char* reflog_message = "keyweir: from the box";
 
@@ -215,11 +215,17 @@ CheckoutState GitSide::read_state(const TextMap& refs, bool compares_index) cons
   return state;
 }
 
-PathSet GitSide::read_tracked() const {
-  const std::string listing = (is_box_ ? on_copy_of_index() : git_).run({"ls-files", "-z"});
-  const auto paths = records_of(listing);
-  return {paths.begin(), paths.end()};
+TrackedPaths TrackedPaths::read(const GitCommand& git) {
+  const std::string listing = git.run({"ls-files", "-z", "-t"});
+  TrackedPaths paths;
+  for (const std::string_view record : records_of(listing)) {
+    paths.all.emplace_hint(paths.all.end(), record.substr(2));
+    if (record.front() == 'S') paths.skipped.emplace(record.substr(2));
+  }
+  return paths;
 }
+
+TrackedPaths GitSide::read_tracked() const { return TrackedPaths::read(is_box_ ? on_copy_of_index() : git_); }
 
 std::map<std::string, Path> GitSide::busy_branches() const {
   std::map<std::string, Path> branches;

@@ -38,6 +38,13 @@ struct CheckoutState {
   FileStat lock{};  // of the index or HEAD
 };
 
+struct TrackedPaths {
+  PathSet all;
+  PathSet skipped;  // by skip-worktree
+
+  static TrackedPaths read(const GitCommand& git);
+};
+
 struct RefUpdate {
   std::string name;
   std::string before;  // empty if the ref is to be new
@@ -65,7 +72,7 @@ class GitSide {
   GitHead read_head(const TextMap& refs) const;
   // `compares_index` needs HEAD's objects.
   CheckoutState read_state(const TextMap& refs, bool compares_index = true) const;
-  PathSet read_tracked() const;
+  TrackedPaths read_tracked() const;
   // The branches that its work trees have checked out or are rebasing, each with that one's git folder.
   std::map<std::string, Path> busy_branches() const;
   EntryChanges changes_between(const std::string& from, const std::string& to) const;

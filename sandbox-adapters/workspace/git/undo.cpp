@@ -26,6 +26,7 @@ struct WorkTreeHistory {
   std::map<std::string, ValueHistory<std::string>> settings;
   std::map<std::string, ValueHistory<std::string>> staged;
   ValueHistory<GitHead> head;
+  std::string first_commit;
   std::vector<Words> others;
   bool is_made = false;
 
@@ -34,6 +35,7 @@ struct WorkTreeHistory {
     if (kind == "ref" || kind == "config") {
       (kind == "ref" ? refs : settings)[entry.at(2)].add(entry.at(3), entry.at(4));
     } else if (kind == "unit") {
+      if (head.written.empty()) first_commit = entry.at(3);
       head.add({entry.at(2), entry.at(3)}, {entry.at(5), entry.at(6)});
       const TextMap before = decode_map(entry.at(4));
       const TextMap after = decode_map(entry.at(7));
@@ -55,6 +57,7 @@ class GitUndo {
   Sides& sides;
   const std::string& run;
   Words left{};
+  TextMap committed{};
 
   // First, since HEAD may go back to a branch that the run deleted.
   void restore_objects(const std::string& root, const WorkTreeHistory& history) const {
@@ -87,7 +90,8 @@ class GitUndo {
       if (!head.branch.empty()) head.commit = tip;
       for (const auto& [other, each] : all) {
         const auto ref = each.refs.find(head.branch);
-        if (ref != each.refs.end() && ref->second.is_ours(tip)) head.commit = ref->second.users;
+        if (ref != each.refs.end() && ref->second.is_ours(tip))
+          head.commit = ref->second.users.empty() ? history.head.users.commit : ref->second.users;
       }
     } else if (head != history.head.users) {
       left.push_back(fmt::format("{}: you have moved HEAD since", printable(join(root, ".git"))));
@@ -99,6 +103,8 @@ class GitUndo {
     const std::string index =
         host->draft_index(state, head, staged, host->changes_between(state.head.commit, head.commit));
     host->move(state, head, value_at(refs, head.branch), index);
+    for (const auto& [path, change] : host->changes_between(history.first_commit, head.commit))
+      committed.emplace(join(root, path), change.after);
   }
 
   void remove_if_made(const std::string& root, const WorkTreeHistory& history) {
@@ -154,7 +160,7 @@ class GitUndo {
 
 }  // namespace
 
-Words undo_git(Sides& sides, const std::string& run) {
+GitUndone undo_git(Sides& sides, const std::string& run) {
   std::map<std::string, WorkTreeHistory> histories;
   for (const Words& entry : sides.undo.entries(run)) {
     if (entry.size() >= 2 && entry[0] != "file") histories[entry[1]].add(entry);
@@ -164,7 +170,7 @@ Words undo_git(Sides& sides, const std::string& run) {
   for (const auto& [root, history] : histories) undo.restore_unit(root, history, histories);
   for (const auto& [root, history] : histories) undo.remove_if_made(root, history);
   for (const auto& [root, history] : histories) undo.restore_refs_and_settings(root, history);
-  return undo.left;
+  return {undo.left, undo.committed};
 }
 
 }  // namespace keyweir::workspace

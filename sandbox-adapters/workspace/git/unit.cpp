@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "sandbox-adapters/workspace/carrier/offer.hpp"
+#include "sandbox-adapters/workspace/files/replace.hpp"
 #include "sandbox-adapters/workspace/git/formats.hpp"
 #include "sandbox-adapters/workspace/git/repository.hpp"
 #include "sandbox-adapters/workspace/git/vouching.hpp"
@@ -72,14 +73,18 @@ std::string GitUnit::index_stats() const {
 void GitUnit::recover() const {
   Baseline& baseline = repository_.sides.baseline;
   const Words move = decode_words(baseline.note("moving:" + root));
-  if (move.size() != 4) return;
+  if (move.size() != 5) return;
   const GitSide& side = move[0] == "host" ? host : box;
   if (const auto draft = side.own().read("index.lock", std::size_t{1} << 30)) {
     const bool is_ours = id_text(content_id(*draft)) == move[1];
+    // git's own lock is empty too while it works, but is not from the moment of our note.
+    const std::int64_t made = side.own().stat("index.lock").changed / 1'000'000;
+    const bool is_from_then =
+        std::abs(made - static_cast<std::int64_t>(parse_number(move[4]).value_or(0))) < 1000;
     if (is_ours && side.read_head(side.read_refs()) == GitHead{move[2], move[3]}) {
       const Descriptor folder = side.own().open_folder("");
       ::renameat(folder.get(), "index.lock", folder.get(), "index");
-    } else if (is_ours || (draft->empty() && side.own().stat("index.lock").age() > longest_step)) {
+    } else if (is_ours || (draft->empty() && is_from_then)) {
       side.own().remove("index.lock");
     }
   }
@@ -169,6 +174,8 @@ void GitUnit::plan_outbound() {
     return stop(HoldKind::review, fmt::format("the box is at {}, under --review", head_text(target)));
   }
   if (!follows_branch(repository_.host_refs, target)) return diverge();
+  if (on_host_.lock.exists())
+    return stop(HoldKind::in_use, "a git command on the host holds the index's lock");
   try {
     repository_.receive({target.commit});
   } catch (const UserError& error) {
@@ -198,8 +205,48 @@ void GitUnit::diverge() {
          fmt::format("you and the box have both moved HEAD; `git merge {}` joins them, as does a merge or "
                      "rebase in the box",
                      printable(repository_.show_tips(on_host_.head, in_box_.head))));
+    take_back_crossed_edits();
   }
   flow = Flow::untracked;
+}
+
+// An edit that crossed before it was committed is an uncommitted one on the other side, where git would
+// refuse to merge over it. Its content is in the commit, so nothing is lost.
+void GitUnit::take_back_crossed_edits() {
+  Sides& sides = repository_.sides;
+  StagedEntries for_host = on_host_.staged;
+  StagedEntries for_box = in_box_.staged;
+  for (const auto& [path, change] : changes) {
+    if (value_at(for_host, path) == (change.after.empty() ? staged_removal : change.after))
+      for_host.erase(path);
+    if (value_at(for_box, path) == (change.before.empty() ? staged_removal : change.before))
+      for_box.erase(path);
+    const std::string whole = join(root, path);
+    const PathRecord* found = sides.baseline.find(whole);
+    if (found == nullptr || found->given != Given::whole || found->box.stat.kind != FileKind::file) continue;
+    const PathRecord record = *found;
+    const bool is_host = record.is_from_box;
+    const Tree& tree = is_host ? sides.host : sides.box;
+    const FileStat stat = tree.stat(whole);
+    const std::string& own = is_host ? change.before : change.after;
+    const std::string& others = is_host ? change.after : change.before;
+    if ((!own.empty() && !own.starts_with("100")) || entry_of(record.box.version()) != others ||
+        entry_of(read_version(tree, whole, stat)) != others)
+      continue;
+    const std::uint32_t mode = own.starts_with("100755") ? stat.mode | 0100 : stat.mode & ~0111U;
+    const NewContent content =
+        own.empty() ? NewContent()
+                    : NewContent::of_text((is_host ? host : box).git().blob(entry_id(own)), mode);
+    const Path slot = sides.undo.new_slot();
+    if (is_host) sides.undo.append_file(whole, record.host.version(), content.version, slot);
+    const SideRecord made{replace_file(tree, whole, stat, content, slot), content.version.id};
+    SideRecord unread = made;
+    unread.stat.changed = 0;
+    own.empty() ? sides.baseline.drop(whole)
+                : sides.baseline.put(whole, is_host ? PathRecord{made, unread} : PathRecord{unread, made});
+  }
+  move_side(true, on_host_.head, for_host, {});
+  move_side(false, in_box_.head, for_box, {});
 }
 
 void GitUnit::stop(HoldKind hold, const std::string& why) {
@@ -220,11 +267,26 @@ void GitUnit::postpone() {
   repository_.is_settled = false;
 }
 
-bool GitUnit::has_file(std::string_view path) {
-  if (changes.contains(path) || index_.tracked().contains(path)) return true;
-  if (!box_tracked_) box_tracked_ = box.read_tracked();
-  return box_tracked_->contains(path);
+void GitUnit::stop_for(std::string_view path) {
+  if (direction == Direction::outbound)
+    return stop(HoldKind::git, "a new commit changes " + printable(path) + ", which waits");
+  // Or the box's next commit of that file would undo the user's.
+  stop(HoldKind::git, "your new commit changes " + printable(path) +
+                          ", of which the box has its own version; apply or discard that");
+  if (!has_joined_) flow = Flow::unchanged;
 }
+
+const TrackedPaths& GitUnit::box_tracked() {
+  if (!box_tracked_) box_tracked_ = box.read_tracked();
+  return *box_tracked_;
+}
+
+bool GitUnit::has_file(std::string_view path) {
+  return changes.contains(path) ||
+         (flow != Flow::unchanged && (index_.tracked().contains(path) || box_tracked().all.contains(path)));
+}
+
+bool GitUnit::is_sparse_in_box(std::string_view path) { return box_tracked().skipped.contains(path); }
 
 bool GitUnit::is_superseded(std::string_view path, const FileVersion& version) {
   if (!has_joined_ || direction == Direction::none) return false;
@@ -334,11 +396,17 @@ void GitUnit::move_side(bool is_host, const GitHead& head, StagedEntries staged,
                        head.branch, head.commit, encode_map(staged)});
     mark_unvouched(sides, head.commit, false);
   }
+  const auto now = std::chrono::duration_cast<Duration>(WallClock::now().time_since_epoch());
   sides.baseline.set_note(
-      "moving:" + root,
-      encode_words(Words{is_host ? "host" : "box", id_text(content_id(index)), head.branch, head.commit}));
+      "moving:" + root, encode_words(Words{is_host ? "host" : "box", id_text(content_id(index)), head.branch,
+                                           head.commit, std::to_string(now.count())}));
   sides.baseline.save();
-  side.move(state, head, tip, index);
+  try {
+    side.move(state, head, tip, index);
+  } catch (const UserError&) {
+    sides.baseline.set_note("moving:" + root, "");
+    throw;
+  }
   sides.baseline.set_note("moving:" + root, "");
   if (!head.branch.empty()) set_or_erase(refs, head.branch, head.commit);
   (is_host ? base_.host_staged : base_.box_staged).swap(staged);

@@ -38,8 +38,8 @@ std::string entry_of(const FileVersion& version);
 // Paths here start at the work tree. All calls throw UserError.
 class GitUnit {
  public:
-  // Which of its files may be carried.
-  enum class Flow : std::uint8_t { all, inward, untracked, none };
+  // Which of its files may be carried. `unchanged` are those that `changes` lacks.
+  enum class Flow : std::uint8_t { all, inward, unchanged, untracked, none };
   enum class Direction : std::uint8_t { none, inbound, outbound };
 
   GitUnit(Repository& repository, std::string folder, GitSide users, GitSide boxes, TrackedFiles& index);
@@ -47,12 +47,14 @@ class GitUnit {
   void recover() const;  // from a kill in the middle of a move
   void plan();
   void stop(HoldKind hold, const std::string& why);  // the box's side waits
+  void stop_for(std::string_view path);              // one of `changes`, which cannot be carried
   void postpone();
   void finish();
 
   bool is_fresh() const { return base_.is_fresh; }
   const std::string& agreed_commit() const { return base_.head.commit; }
-  bool has_file(std::string_view path);  // tracked on either side
+  bool has_file(std::string_view path);          // tracked on either side
+  bool is_sparse_in_box(std::string_view path);  // it is missing there because of skip-worktree
   // After a merge or rebase has joined the two: whether this version is what the side that follows had
   // committed, which the other side's file has taken in.
   bool is_superseded(std::string_view path, const FileVersion& version);
@@ -70,11 +72,13 @@ class GitUnit {
   void plan_inbound();
   void plan_outbound();
   void diverge();
+  void take_back_crossed_edits();
   bool follows_branch(const TextMap& refs, const GitHead& target) const;
   bool may_enter(const std::string& path, const std::string& entry) const;
   void merge_staged(StagedEntries& for_host, StagedEntries& for_box);
   void move_side(bool is_host, const GitHead& head, StagedEntries staged, const TextMap& skipped);
   std::string index_stats() const;
+  const TrackedPaths& box_tracked();
 
   Repository& repository_;
   TrackedFiles& index_;
@@ -85,7 +89,7 @@ class GitUnit {
   bool is_waiting_ = false;
   bool has_joined_ = false;
   bool is_complete_ = true;
-  std::optional<PathSet> box_tracked_;
+  std::optional<TrackedPaths> box_tracked_;
   std::optional<TextMap> superseded_;
 };
 
