@@ -58,9 +58,20 @@ class ImpliedList {
     const std::string_view query = value.substr(std::min(value.find('?'), value.size()));
     const bool is_plain = query.empty() || (query.starts_with("?versionId=") &&
                                             query.find_first_of("&;") == std::string_view::npos);
-    if (auto url = s3_copy_source(request_.origin, value); url && is_plain)
-      return add("GET", *std::move(url), "A copy reads its source.", false);
-    refusal_ = Refusal{RefusalCode::ambiguous_path, "The source of a copy must be written BUCKET/KEY."};
+    const auto url = s3_copy_source(request_.origin, value);
+    const auto other = url ? s3_bucket_host(*url) : std::nullopt;
+    if (!url || !is_plain || (other && !other->object)) {
+      refusal_ = Refusal{RefusalCode::ambiguous_path, "The source of a copy must be written BUCKET/KEY."};
+      return;
+    }
+    add("GET", *url, "A copy reads its source.", false);
+    if (!other || !other->object) return;
+    add("GET", *other->object,
+        "A copy reads its source, and this host may be one bucket's own. If its paths start with a bucket, "
+        "add a "
+        "rule `GET /BUCKET/**` for the source's.",
+        false);
+    if (!refusal_) list_.back().unless_named = other->bucket;
   }
 
   void add(std::string_view method, Url url, std::string_view why, bool is_same_request) {

@@ -14,6 +14,8 @@ struct ImpliedRequest {
   Target target;
   std::string_view why;  // for a refusal
   bool is_same_request;  // in another reading, so its headers and body count
+  // If set, it need not be allowed where a rule for the request's own host names this S3 bucket.
+  std::string unless_named{};
 };
 
 Result<std::vector<ImpliedRequest>, Refusal> implied_requests(const Request& request);

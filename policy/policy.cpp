@@ -9,6 +9,7 @@
 #include "policy/judgement.hpp"
 #include "policy/loader.hpp"
 #include "policy/refusals.hpp"
+#include "policy/s3.hpp"
 
 namespace keyweir {
 namespace {
@@ -33,6 +34,19 @@ std::optional<std::string> provider_in(const Decision& decision) {
   if (const auto* grant = std::get_if<Grant>(&decision)) return grant->provider();
   if (const auto* hold = std::get_if<Hold>(&decision)) return hold->provider;
   return std::nullopt;
+}
+
+// A ceiling must name it too, or a box's own policy could say how the ceiling's rules are read.
+bool names_bucket(const Policy& policy, const Origin& origin, std::string_view bucket) {
+  const auto names_it = [&](const Endpoint& endpoint) {
+    return endpoint.host.matches(origin) &&
+           std::any_of(endpoint.rules.begin(), endpoint.rules.end(),
+                       [&](const Rule& rule) { return names_s3_bucket(rule, bucket); });
+  };
+  for (const Policy* each = &policy; each != nullptr; each = each->ceiling()) {
+    if (std::none_of(each->endpoints().begin(), each->endpoints().end(), names_it)) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -100,6 +114,7 @@ Decision Policy::judge_with_implied(const Request& request) const {
   const auto implied = implied_requests(request);
   if (!implied) return implied.error();
   for (const ImpliedRequest& other : *implied) {
+    if (!other.unless_named.empty() && names_bucket(*this, request.origin, other.unless_named)) continue;
     const Fields no_fields;
     const Request second{.method = other.method,
                          .origin = other.origin,

@@ -98,4 +98,21 @@ std::optional<Url> s3_copy_source(const Origin& origin, std::string_view source)
   return Url{{origin.scheme, *std::move(host), origin.port}, key};
 }
 
+std::optional<S3BucketHost> s3_bucket_host(const Url& source) {
+  const Origin& origin = source.origin;
+  const std::string& name = origin.host.text();
+  const std::size_t dot = name.find('.');
+  if (origin.host.address() || dot == std::string::npos || has_s3_name(origin.host)) return std::nullopt;
+  const std::size_t slash = source.target.find('/', 1);
+  S3BucketHost other{source.target.substr(1, slash - 1), std::nullopt};
+  if (auto host = Host::parse(name.starts_with(other.bucket + ".") ? name : other.bucket + name.substr(dot)))
+    other.object = Url{{origin.scheme, *std::move(host), origin.port}, source.target.substr(slash)};
+  return other;
+}
+
+bool names_s3_bucket(const Rule& rule, std::string_view bucket) {
+  return rule.effect != Effect::deny && (rule.methods & narrow_method("GET")) != 0 &&
+         rule.path_text.starts_with(fmt::format("/{}/", bucket));
+}
+
 }  // namespace keyweir

@@ -25,4 +25,15 @@ bool grants_s3_operation(const Rule& rule, std::string_view key);
 // BUCKET/KEY.
 std::optional<Url> s3_copy_source(const Origin& origin, std::string_view source);
 
+// A self-hosted store's host may start with a bucket's name without showing it. For such a host, and the
+// source as `s3_copy_source` gave it: the same object at its bucket's own host.
+struct S3BucketHost {
+  std::string bucket;
+  std::optional<Url> object;  // absent if no host can have the bucket's name
+};
+std::optional<S3BucketHost> s3_bucket_host(const Url& source);
+// Whether `rule` lets objects of this very bucket be read, which says that its host's paths start with
+// buckets.
+bool names_s3_bucket(const Rule& rule, std::string_view bucket);
+
 }  // namespace keyweir

@@ -120,6 +120,25 @@ def test_a_copy_between_buckets_with_hosts_of_their_own(lab):
         )
 
 
+@pytest.mark.parametrize(
+    "rules, outcomes",
+    [
+        (["GET|PUT /**"], ["host_not_allowed", 200]),
+        (["GET|PUT /*/*"], ["host_not_allowed", "no_matching_rule"]),
+        (["GET|PUT /**", "PUT /payroll/**", "GET /payroll-2/**"], ["host_not_allowed", 200]),
+        (["GET|PUT /**", "GET /payroll/**"], [200, 200]),
+    ],
+)
+def test_a_copy_on_a_host_that_may_be_one_buckets_own(lab, rules, outcomes):
+    origin = lab.origin(host="bucket.store.test")
+    client = serve(lab, origin, *rules).client()
+    assert outcomes == [
+        client.attempt("PUT", origin.url("/a/y"), {"X-Amz-Copy-Source": source, **box_signature("s3")})
+        for source in ["payroll/x", "bucket/x"]
+    ]
+    assert len(origin.requests) == outcomes.count(200)
+
+
 def test_a_key_that_picks_another_operation_must_be_named(lab):
     origin = lab.origin()
     rules = ["GET /bucket?prefix=agent/*", "GET|PUT /bucket/agent/**", "GET /bucket?cors", "ANY /own/**"]
