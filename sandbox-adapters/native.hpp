@@ -14,4 +14,9 @@ HostPort open_proxy_on_loopback(RunServices& services);
 // Throws UserError if the spec names an image or a runtime.
 void refuse_image(const BoxSpec& spec);
 
+// macOS shows a process the environments of its user's other processes, such as the shell that started us,
+// and srt's profile does not forbid it. Fails if a box could read one of `secret_variables` that way.
+Result<void> check_environments_are_hidden(std::string_view adapter, bool is_macos,
+                                           const std::vector<std::string>& secret_variables);
+
 }  // namespace keyweir

@@ -200,4 +200,18 @@ class SrtAdapter final : public Adapter {
 
 std::unique_ptr<Adapter> make_srt() { return std::make_unique<SrtAdapter>(); }
 
+Result<void> check_environments_are_hidden(std::string_view adapter, bool is_macos,
+                                           const std::vector<std::string>& secret_variables) {
+  if (!is_macos || !iequals(adapter, "srt")) return {};
+  for (const std::string& name : secret_variables) {
+    if (environment_variable(name.c_str()).value_or("").empty()) continue;
+    return Error{
+        fmt::format("--with srt: on macOS a box could read the secret in ${} from your shell; use --with "
+                    "seatbelt, or keep "
+                    "the secret in the keychain and out of the environment",
+                    printable(name))};
+  }
+  return {};
+}
+
 }  // namespace keyweir

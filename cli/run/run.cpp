@@ -18,9 +18,16 @@
 #include "cli/run/wishes.hpp"
 #include "cli/workspace/mirrored_run.hpp"
 #include "control/control.hpp"
+#include "sandbox-adapters/native.hpp"
 
 namespace keyweir {
 namespace {
+
+#ifdef __APPLE__
+constexpr bool runs_on_macos = true;
+#else
+constexpr bool runs_on_macos = false;
+#endif
 
 struct RunFlags {
   std::optional<std::string> with;
@@ -125,6 +132,7 @@ int run_command(const RunFlags& flags, const Locations& locations) {
 
   RunOptions options;
   BoxWishes wishes = wishes_of(locations, config, setup.policy);
+  or_throw(check_environments_are_hidden(flags.with.value_or(""), runs_on_macos, wishes.secret_variables));
   wishes.command = flags.command.empty() ? std::vector<std::string>{"sh"} : flags.command;
   wishes.workspace = choose_workspace(flags, locations);
   wishes.name = flags.name.value_or("");
