@@ -66,7 +66,10 @@ k8s::Injection InjectionFlags::injection(const k8s::PodSettings& pod, const Vari
   }
   if (pull_policy && made.pull_policy.empty())
     throw UserError("--image-pull-policy: expected Always, IfNotPresent or Never");
-  const auto url = Url::parse(gateway.value_or(std::string(usual_gateway)));
+  std::string address = gateway.value_or(std::string(usual_gateway));
+  // As Kubernetes writes a Service's address in a pod's variables.
+  if (address.starts_with("tcp://")) address.replace(0, 3, "http");
+  const auto url = Url::parse(address);
   if (!url || url->origin.scheme != Scheme::http || url->target != "/")
     throw UserError("--gateway: expected http://HOST:PORT");
 

@@ -28,7 +28,10 @@ def test_the_defaults_are_whole_closed_and_not_root(lab):
         )
     assert objects["HorizontalPodAutoscaler", "kw-gateway"]["spec"]["minReplicas"] == 2
     egress = objects["NetworkPolicy", "kw-gateway-boxes"]["spec"]["egress"]
-    assert [rule["ports"][0]["port"] for rule in egress] == [8899, 53]
+    assert [rule["ports"][0]["port"] for rule in egress] == [8899]
+    webhook = objects["Deployment", "kw-webhook"]["spec"]["template"]["spec"]
+    assert webhook["enableServiceLinks"]
+    assert "--gateway=$(KW_GATEWAY_PORT_8899_TCP)" in webhook["containers"][0]["args"]
     assert not {("ServiceMonitor", "kw-gateway"), ("ClusterRoleBinding", "kw-gateway-infra")} & set(objects)
 
 
@@ -52,6 +55,13 @@ def test_the_options(lab):
     assert len(objects["NetworkPolicy", "kw-gateway-boxes"]["spec"]["egress"]) == 1
     arguments = objects["Deployment", "kw-webhook"]["spec"]["template"]["spec"]["containers"][0]["args"]
     assert "--gateway=http://10.96.0.99:8899" in arguments
+
+
+def test_boxes_get_dns_only_if_the_values_say_so(lab):
+    objects = render(lab, gateway={"networkPolicy": {"allowDns": True}})
+    egress = objects["NetworkPolicy", "kw-gateway-boxes"]["spec"]["egress"]
+    assert [rule["ports"][0]["port"] for rule in egress] == [8899, 53]
+    assert "--gateway=http://kw-gateway.infra.svc:8899" in str(objects["Deployment", "kw-webhook"])
 
 
 @pytest.mark.parametrize("part", ["gateway", "webhook"])

@@ -125,6 +125,12 @@ def test_gateway_mode_adds_only_variables_and_the_ca(lab):
     assert variables(app)["NO_PROXY"].startswith(".svc,localhost")
 
 
+@pytest.mark.parametrize("address", ["10.96.0.7:8899", "[fd00::7]:8899"])
+def test_the_gateway_may_be_given_as_a_services_variable_has_it(lab, address):
+    [injected] = inject(lab, pod(mode="gateway"), flags=["--gateway", f"tcp://{address}"])
+    assert variables(injected["spec"]["containers"][0])["https_proxy"] == f"http://{address}"
+
+
 def test_gateway_mode_mounts_no_token_that_the_api_server_takes(lab):
     def with_token(name, **token):
         volumes = [

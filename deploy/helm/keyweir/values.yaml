@@ -43,10 +43,12 @@ gateway:
     certificate: ""  # the PEM of the CA in existingSecret, where Helm cannot look it up
     extraRoots: ""   # more PEM for the boxes' bundle, for hosts that are tunnelled
 
-  # With a fixed address, boxes need no DNS, and the NetworkPolicy gives them none.
+  # Boxes reach the gateway by its Service's address. Set one to keep it across a reinstall.
   clusterIP: ""
   networkPolicy:
     enabled: true
+    # Lets boxes ask these servers, and so find the gateway by name. Data can leave in the names that they ask for.
+    allowDns: false
     dns:
       namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
       podSelector: {matchLabels: {k8s-app: kube-dns}}

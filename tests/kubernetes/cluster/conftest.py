@@ -116,8 +116,6 @@ class World:
         )
         self.helm = ["helm", "upgrade", "--install", "keyweir", CHART, "-n", "keyweir", "-f", values]
         self.cluster.run(*self.helm, timeout=400)
-        address = self.cluster.get("-n", "keyweir", "service/keyweir-gateway")["spec"]["clusterIP"]
-        self.cluster.add_names({"keyweir-gateway.keyweir.svc.cluster.local": address})
         self.cluster.wait("condition=Available", "-n", "keyweir", "deployment/keyweir-webhook")
 
     @staticmethod

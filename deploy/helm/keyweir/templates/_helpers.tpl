@@ -43,7 +43,8 @@ template:
     priorityClassName: {{ $values.priorityClassName | quote }}
     nodeSelector: {{ toJson $values.nodeSelector }}
     tolerations: {{ toJson $values.tolerations }}
-    enableServiceLinks: false
+    # The webhook learns the gateway's address from them.
+    enableServiceLinks: {{ eq (last .) "webhook" }}
     securityContext:
       runAsNonRoot: true
       runAsUser: 65532

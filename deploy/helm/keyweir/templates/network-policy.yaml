@@ -36,7 +36,7 @@ spec:
             matchLabels: {kubernetes.io/metadata.name: {{ $.Release.Namespace | quote }}}
           podSelector:
             matchLabels: {{- include "keyweir.selector" $part | nindent 14 }}
-    {{- if not $.Values.gateway.clusterIP }}
+    {{- if $.Values.gateway.networkPolicy.allowDns }}
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
       to: [{{ toJson $.Values.gateway.networkPolicy.dns }}]
     {{- end }}

@@ -44,7 +44,14 @@ spec:
             - --image={{ include "keyweir.image" . }}
             - --image-pull-policy={{ .Values.image.pullPolicy }}
             {{- if .Values.gateway.enabled }}
-            - --gateway=http://{{ .Values.gateway.clusterIP | default (printf "%s.%s.svc" $gateway .Release.Namespace) }}:8899
+            {{- if .Values.gateway.clusterIP }}
+            - --gateway=http://{{ .Values.gateway.clusterIP }}:8899
+            {{- else if .Values.gateway.networkPolicy.allowDns }}
+            - --gateway=http://{{ $gateway }}.{{ .Release.Namespace }}.svc:8899
+            {{- else }}
+            # The kubelet puts the Service's address here, so that boxes need no DNS.
+            - --gateway=$({{ $gateway | upper | replace "-" "_" }}_PORT_8899_TCP)
+            {{- end }}
             - --config=/etc/keyweir/config.yaml
             - --policy=/etc/keyweir/keyweir.yaml
             {{- end }}
