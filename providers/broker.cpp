@@ -13,9 +13,6 @@
 namespace keyweir {
 namespace {
 
-// Private homes hold placeholders and sealed tokens that were made for this name, whatever their box's is.
-constexpr std::string_view unnamed_box = "default";
-
 std::string fill_template(std::string text, const Account& account, const Path& home) {
   for (const auto& [mark, value] :
        {std::pair<std::string_view, std::string>("{placeholder}", account.placeholder),
@@ -120,9 +117,11 @@ Broker::Broker(const ProviderSet& providers, Options options, const Broker* prev
     if (state_->find(name) != nullptr) continue;
     auto known = previous != nullptr ? previous->state_->known_values_of(name) : nullptr;
     if (!known) known = std::make_shared<KnownValues>();
-    const std::string_view box = options.run_identity.empty() ? std::string_view(options.box) : unnamed_box;
+    const std::string_view box = options.box;
     SealedTokens sealed(derive_key(key, "capture", box, name), provider->placeholder.prefix());
-    if (!options.run_identity.empty()) sealed.seal_with(derive_key(key, "run", options.run_identity, name));
+    for (const std::string_view holder : split(options.run_identity, {"\0", 1})) {
+      if (!holder.empty()) sealed.seal_with(derive_key(key, "run", holder, name));
+    }
     state_->accounts.push_back({provider, known, std::nullopt, provider->placeholder.derive(seed, box, name),
                                 std::move(sealed),
                                 std::make_shared<CredentialCache>(CredentialCache::Options{

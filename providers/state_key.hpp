@@ -4,6 +4,9 @@
 
 namespace keyweir {
 
+// Private homes hold placeholders and sealed tokens that were made for this name, whatever their box's is.
+inline constexpr std::string_view name_in_private_homes = "default";
+
 // The key that placeholders are derived from and sealed with. It is made on first use, once, however many
 // processes start together.
 Result<Secret> load_state_key(const Path& state);

@@ -1,12 +1,24 @@
 #include "proxy/snapshot.hpp"
 
 #include "providers/shared_values.hpp"
+#include "providers/state_key.hpp"
 #include "proxy/blocking_client.hpp"
 #include "proxy/box_state.hpp"
 #include "proxy/login/doorkeeper.hpp"
 #include "proxy/upstream/network.hpp"
 
 namespace keyweir {
+namespace {
+
+// Tokens are sealed to the last of these and open with any, so a box may gain a way in and keep its tokens.
+std::string holders_of(const SandboxSettings& sandbox) {
+  std::string holders;
+  for (const std::string& identity : sandbox.identities())
+    holders.insert(0, sandbox.name + ' ' + identity + '\0');
+  return holders;
+}
+
+}  // namespace
 
 Policy empty_policy() {
   return Policy::load(YamlNode::parse("{version: 1, endpoints: []}", "(no policy)"), {});
@@ -26,14 +38,14 @@ Snapshot::Snapshot(const Commons& commons, std::string name, Policy rules, const
                 : std::make_shared<BoxState>(commons.budgets)),
       network(commons.network),
       broker(commons.setup.providers,
-             {.box = box,
+             {.box = commons.setup.run_identity.empty() ? box : std::string(name_in_private_homes),
               .state = commons.setup.state,
               .used = policy.providers(),
               .http = commons.http,
               .fetch_timeout = limits.secret_timeout,
               .max_body_bytes = limits.body_bytes,
               .buffered_bytes = state->budgets.buffered_bytes,
-              .run_identity = commons.setup.run_identity,
+              .run_identity = sandbox != nullptr ? holders_of(*sandbox) : commons.setup.run_identity,
               .shared = commons.shared_values},
              previous != nullptr && previous->state == state ? &previous->broker : nullptr),
       authority(commons.authority) {

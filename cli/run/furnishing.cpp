@@ -9,6 +9,7 @@
 #include "cli/output.hpp"
 #include "policy/preset.hpp"
 #include "providers/box_files.hpp"
+#include "providers/state_key.hpp"
 #include "providers/stores/store.hpp"
 #include "sandbox-adapters/home/account.hpp"
 #include "sandbox-adapters/home/agents.hpp"
@@ -112,7 +113,7 @@ void keep_own_names_in_box(Variables& variables, const BoxSpec& spec) {
 }
 
 Broker::Options broker_options(const Setup& setup) {
-  return {.box = setup.box,
+  return {.box = setup.run_identity.empty() ? setup.box : std::string(name_in_private_homes),
           .state = setup.state,
           .used = setup.policy.providers(),
           .run_identity = setup.run_identity};

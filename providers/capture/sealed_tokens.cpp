@@ -47,7 +47,9 @@ std::optional<SealedTokens::Content> SealedTokens::unwrap(std::string_view text)
   if (mark == std::string_view::npos) return std::nullopt;
   const std::string sealed = from_base64(text.substr(mark + sealed_mark.size())).value_or("");
   auto content = unseal(key_.reveal(), sealed);
-  if (!content && !earlier_key_.reveal().empty()) content = unseal(earlier_key_.reveal(), sealed);
+  for (const Secret& earlier : earlier_keys_) {
+    if (!content) content = unseal(earlier.reveal(), sealed);
+  }
   if (!content) return std::nullopt;
 
   const std::string_view plain = content->reveal();

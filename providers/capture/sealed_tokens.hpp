@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/host.hpp"
 #include "providers/credential.hpp"
@@ -17,8 +18,8 @@ class SealedTokens {
   SealedTokens() = default;
   // The key is one box's and one provider's. A token that starts with `prefix` gets a placeholder that does.
   SealedTokens(Secret key, std::string_view prefix) : key_(std::move(key)), prefix_(prefix) {}
-  // Seals with `key` from now on. What the earlier key sealed still opens.
-  void seal_with(Secret key) { earlier_key_ = std::exchange(key_, std::move(key)); }
+  // Seals with `key` from now on. What earlier keys sealed still opens.
+  void seal_with(Secret key) { earlier_keys_.push_back(std::exchange(key_, std::move(key))); }
 
   // `field` is the one request field in which it may be opened, or empty for the credential's slot.
   std::string seal(std::string_view token, std::string_view field, WallClock::time_point expires) const;
@@ -52,7 +53,7 @@ class SealedTokens {
   std::string_view shown_part(std::string_view token) const;
 
   Secret key_;
-  Secret earlier_key_;
+  std::vector<Secret> earlier_keys_;
   std::string prefix_;
 };
 

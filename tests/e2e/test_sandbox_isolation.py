@@ -47,6 +47,36 @@ def test_a_captured_token_works_on_any_replica_but_for_no_other_box(lab):
     assert sent == [f"Bearer {lab.secret('issued')}", f"Bearer {lab.secret()}"]
 
 
+def test_a_captured_token_is_void_for_a_later_box_of_the_same_name(lab):
+    issued = json.dumps({"access_token": lab.secret("issued")})
+    origin = lab.origin(reply(body=issued, headers={"Content-Type": "application/json"}))
+    provider = lab.provider(origin, capture=[{"request": "POST /token", "fields": ["access_token"]}])
+    gateway = two_boxes(lab, [origin.endpoint(provider="api")], providers={"api": provider})
+    gateway.serve()
+    stand_in = gateway.seen_by("a").client().post(origin.url("/token"), "x").json()["access_token"]
+    for login, sent in [("newcomer", lab.secret()), ("a-login", lab.secret("issued"))]:
+        gateway.boxes["a"]["token"] = lab.secret_reference(login)
+        assert gateway.reload() == "reloaded"
+        client = gateway.seen_by("a", lab.secret(login)).client()
+        client.get(origin.url(), {"Authorization": f"Bearer {stand_in}"})
+        assert origin.requests[-1].headers["authorization"] == f"Bearer {sent}"
+
+
+def test_a_box_that_gains_a_listener_keeps_its_captured_tokens(lab):
+    issued = json.dumps({"access_token": lab.secret("issued")})
+    origin = lab.origin(reply(body=issued, headers={"Content-Type": "application/json"}))
+    provider = lab.provider(origin, capture=[{"request": "POST /token", "fields": ["access_token"]}])
+    gateway = Gateway(lab, providers={"api": provider})
+    gateway.add("a", [origin.endpoint(provider="api")], listen="127.0.0.1:0")
+    gateway.serve()
+    box = gateway.seen_by("a")
+    stand_in = box.client().post(origin.url("/token"), "x").json()["access_token"]
+    gateway.boxes["a"]["listen"] = ["127.0.0.2:0", "127.0.0.1:0"]
+    assert gateway.reload() == "reloaded"
+    box.client().get(origin.url(), {"Authorization": f"Bearer {stand_in}"})
+    assert origin.requests[-1].headers["authorization"] == f"Bearer {lab.secret('issued')}"
+
+
 def take_all_connections(view, server):
     tunnels = []
     while (answer := view.connect(server.authority)).status == 200:

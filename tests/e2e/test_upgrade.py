@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from harness import Authority
 from harness.box import Workspace
+from harness.sandboxes import Gateway
 from harness.tokens import TokenService
 
 RECORD = (
@@ -78,6 +79,17 @@ def test_the_authority_placeholders_and_sealed_tokens(lab, old):
     ]:
         assert proxy.client().get(origin.url(), {"Authorization": f"Bearer {held}"}).status == 200
         assert origin.requests[-1].headers["authorization"] == f"Bearer {real}"
+
+
+def test_a_sandboxs_sealed_token(lab, old):
+    origin = lab.origin()
+    capture = [{"request": "POST /token", "fields": ["access_token"]}]
+    gateway = Gateway(lab, providers={"api": lab.provider(origin, capture=capture)})
+    gateway.add("default", [origin.endpoint(provider="api")])
+    gateway.serve()
+    held = {"Authorization": f"Bearer {old.sealed(lab.secret('issued'))}"}
+    gateway.seen_by("default").client().get(origin.url(), held)
+    assert origin.only_request().headers["authorization"] == f"Bearer {lab.secret('issued')}"
 
 
 def test_a_rotated_refresh_token(lab, old):
