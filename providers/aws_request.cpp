@@ -134,11 +134,15 @@ Result<bool, Refusal> AwsRequest::sign_next_chunk(std::string_view& rest, std::s
   // What follows the last chunk's line is left for `sign_tail`.
   const std::size_t data_start = line_end + 2;
   const std::size_t end = size == 0 ? data_start : data_start + size + 2;
+  // Megabytes at once would hold the event loop.
+  signer_->add_to_chunk(rest.substr(data_start, size).substr(hashed_));
+  hashed_ = std::min(size, rest.size() - data_start);
   if (rest.size() < end) return false;
+  hashed_ = 0;
   if (rest.substr(end - 2, 2) != "\r\n") return bad_chunks();
 
   out += rest.substr(0, line_end - digest_digits);
-  out += signer_->sign_chunk(rest.substr(data_start, size));
+  out += signer_->sign_chunk({});
   out += rest.substr(line_end, end - line_end);
   rest.remove_prefix(end);
   past_last_chunk_ = size == 0;

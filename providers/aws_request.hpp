@@ -44,6 +44,7 @@ class AwsRequest {
   std::size_t max_chunk_bytes_;
   std::optional<Budget::Share> share_;
   std::string held_;
+  std::size_t hashed_ = 0;  // of the data of the first chunk that is held
   bool past_last_chunk_ = false;
 };
 

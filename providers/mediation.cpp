@@ -51,7 +51,7 @@ class SiteMediation final : public Mediation {
   bool has_secrets() override {
     if (refusal_) return true;
     if (needs_value()) value_ = account_->cache->at_hand();
-    return !lacks_value() && is_primed();
+    return !lacks_value() && is_primed() && (neighbours_ == nullptr || neighbours_->shared->is_ready());
   }
 
   bool fetch(std::function<void()> ready) override {
@@ -61,6 +61,7 @@ class SiteMediation final : public Mediation {
     wait_->gate = settings_.gate;
     if (lacks_value()) await_value();
     if (!is_primed()) await_others();
+    if (neighbours_ != nullptr) await_shared_patterns();
     return --wait_->pending == 0;
   }
 
@@ -243,6 +244,11 @@ class SiteMediation final : public Mediation {
       }
     }
     if (settled) site_.primed_until = SteadyClock::now() + priming_interval;
+  }
+
+  void await_shared_patterns() {
+    ++wait_->pending;
+    if (!neighbours_->shared->prepare([wait = wait_] { wait->arrive(); })) --wait_->pending;
   }
 
   Result<void, Refusal> remove_own_credentials(RequestHead& head) const {

@@ -4,8 +4,18 @@
 
 #include "providers/scrub/blanker.hpp"
 #include "providers/scrub/scrubber.hpp"
+#include "providers/sink_with_jobs.hpp"
 
 namespace keyweir {
+
+// A whole response, with all that a job needs to seal it.
+struct ResponseGuard::Sealing {
+  Capture capture;
+  ResponseHead head;
+  std::string body;
+  Fields trailers;
+  std::optional<Result<void, Refusal>> outcome{};
+};
 
 void ResponseGuard::head(ResponseHead& head) {
   if (failed_) return;
@@ -38,23 +48,46 @@ void ResponseGuard::data(std::string_view bytes) {
 void ResponseGuard::end(Fields& trailers) {
   if (failed_) return;
   if (!clean_fields(trailers)) return;
-  if (held_head_) {
-    const auto sealed =
-        options_.screening.capture->seal_response(*held_head_, held_body_, options_.max_body_bytes);
-    if (!sealed) return fail(sealed.error());
-    pass_head(*held_head_);
-    if (!held_body_.empty()) out().data(held_body_);
-  }
-  out().end(trailers);
+  held_head_ ? seal_held_response(trailers) : out().end(trailers);
+}
+
+void ResponseGuard::seal_held_response(const Fields& trailers) {
+  sealing_ = std::make_shared<Sealing>(
+      Sealing{std::move(*options_.screening.capture), held_head_.value(), std::move(held_body_), trailers});
+  const auto seal = [whole = sealing_, most = options_.max_body_bytes] {
+    whole->outcome = whole->capture.seal_response(whole->head, whole->body, most);
+  };
+  auto* loop = dynamic_cast<SinkWithJobs*>(&next_);
+  if (loop != nullptr && is_slow_to_read_whole(sealing_->head.fields, sealing_->body))
+    return loop->run_job(sealing_->body.size(), seal, [this] { pass_sealed_head(); });
+  seal();
+  pass_sealed_head();
+}
+
+void ResponseGuard::pass_sealed_head() {
+  if (const auto& sealed = sealing_->outcome.value(); !sealed) return fail(sealed.error());
+  pass_head(sealing_->head);
+  unsent_ = sealing_->body;
+  pass_sealed_piece();
+}
+
+void ResponseGuard::pass_sealed_piece() {
+  constexpr std::size_t piece_bytes = std::size_t{64} << 10;
+  const std::string_view rest = unsent_.value();
+  const bool is_last = rest.size() <= piece_bytes;
+  unsent_ = is_last ? std::nullopt : std::optional(rest.substr(piece_bytes));
+  if (!rest.empty()) out().data(rest.substr(0, piece_bytes));
+  if (is_last) out().end(sealing_->trailers);
 }
 
 void ResponseGuard::fail(const Refusal& refusal) {
+  unsent_.reset();
   if (!std::exchange(failed_, true)) out().fail(refusal);
 }
 
 bool ResponseGuard::has_backlog() const {
-  return std::any_of(filters_.begin(), filters_.end(),
-                     [](const auto& filter) { return filter->has_backlog(); });
+  return unsent_ || std::any_of(filters_.begin(), filters_.end(),
+                                [](const auto& filter) { return filter->has_backlog(); });
 }
 
 // The one nearest to the box goes first, so that nothing piles up between two.
@@ -62,6 +95,7 @@ void ResponseGuard::work() {
   for (const auto& filter : filters_) {
     if (filter->has_backlog()) return filter->work();
   }
+  if (unsent_) pass_sealed_piece();
 }
 
 bool ResponseGuard::waits_for_silence() const {
@@ -97,13 +131,18 @@ void ResponseGuard::pass_head(ResponseHead& head) {
   const auto scrub = [this](std::shared_ptr<const SecretPatterns> patterns) {
     if (patterns) filters_.push_back(make_scrubber(std::move(patterns), options_.buffered_bytes, out()));
   };
-  if (options_.neighbours != nullptr) scrub(options_.neighbours->patterns());
+  if (options_.neighbours != nullptr) {
+    const auto [built, recent] = options_.neighbours->shared->current();
+    scrub(built);
+    scrub(recent);
+  }
   if (options_.delegated != nullptr) {
     const std::vector<Secret> parts = secret_parts_of(options_.delegated->reveal());
     std::vector<std::string_view> secrets(parts.size());
     std::transform(parts.begin(), parts.end(), secrets.begin(), std::mem_fn(&Secret::reveal));
     scrub(make_secret_patterns(secrets));
   }
+  if (sealing_) scrub(sealing_->capture.surplus_patterns());
   scrub(options_.site.patterns());
   if (!options_.screening.blanked.empty() && may_hold_json(head))
     filters_.push_back(make_blanker(options_.screening.blanked, options_.buffered_bytes, out()));

@@ -39,6 +39,11 @@ class ResponseGuard final : public ResponseFilter {
   std::uint64_t hits() const override;
 
  private:
+  struct Sealing;
+
+  void seal_held_response(const Fields& trailers);
+  void pass_sealed_head();
+  void pass_sealed_piece();
   bool clean_fields(Fields& fields);
   void pass_head(ResponseHead& head);
   ResponseSink& out() { return filters_.empty() ? next_ : *filters_.back(); }
@@ -53,6 +58,8 @@ class ResponseGuard final : public ResponseFilter {
   std::optional<ResponseHead> held_head_;
   std::string held_body_;
   std::optional<Budget::Share> share_;
+  std::shared_ptr<Sealing> sealing_;
+  std::optional<std::string_view> unsent_;  // of the sealed body, while it is passed on
 };
 
 }  // namespace keyweir

@@ -102,8 +102,22 @@ void SigV4Signer::sign(std::string_view method, std::string_view target, Fields&
                                           credential_.key_id, scope_, names, signature_));
 }
 
+void SigV4Signer::add_to_chunk(std::string_view bytes) {
+  if (!chunk_hash_) {
+    chunk_hash_.reset(EVP_MD_CTX_new());
+    if (!chunk_hash_ || EVP_DigestInit_ex(chunk_hash_.get(), EVP_sha256(), nullptr) != 1)
+      throw std::runtime_error(take_openssl_error());
+  }
+  if (EVP_DigestUpdate(chunk_hash_.get(), bytes.data(), bytes.size()) != 1)
+    throw std::runtime_error(take_openssl_error());
+}
+
 const std::string& SigV4Signer::sign_chunk(std::string_view bytes) {
-  return sign_text("-PAYLOAD", fmt::format("{}\n{}\n{}", signature_, hash_of(""), hash_of(bytes)));
+  add_to_chunk(bytes);
+  std::string digest(static_cast<std::size_t>(EVP_MD_CTX_get_size(chunk_hash_.get())), '\0');
+  if (EVP_DigestFinal_ex(std::exchange(chunk_hash_, nullptr).get(), as_writable_bytes(digest), nullptr) != 1)
+    throw std::runtime_error(take_openssl_error());
+  return sign_text("-PAYLOAD", fmt::format("{}\n{}\n{}", signature_, hash_of(""), to_hex(digest)));
 }
 
 const std::string& SigV4Signer::sign_trailers(std::string_view canonical_trailers) {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <openssl/evp.h>
+
 #include <string>
 #include <string_view>
 
+#include "base/crypto.hpp"
 #include "base/message.hpp"
 #include "base/time.hpp"
 #include "providers/credential.hpp"
@@ -23,6 +26,8 @@ class SigV4Signer {
 
   // For an aws-chunked body, in order, after `sign`: each signature covers the one before it.
   const std::string& sign_chunk(std::string_view bytes);
+  // Hashes the start of the next chunk as it arrives. `sign_chunk` is then given only the rest.
+  void add_to_chunk(std::string_view bytes);
   const std::string& sign_trailers(std::string_view canonical_trailers);
 
   // Whether the service takes its paths as written and its payload's hash in a header, as S3 does.
@@ -37,6 +42,7 @@ class SigV4Signer {
   std::string scope_;
   Secret key_;
   std::string signature_;  // the latest
+  Owned<EVP_MD_CTX, EVP_MD_CTX_free> chunk_hash_;
 };
 
 }  // namespace keyweir

@@ -44,6 +44,7 @@ std::optional<Account::CapturedToken> Account::captured_token_in(const RequestHe
 }
 
 void Site::add(const Account& account) {
+  if (shared) return shared->add(account.known);
   if (std::count(known_.begin(), known_.end(), account.known.get()) == 0)
     known_.push_back(account.known.get());
   if (account.retired || std::count(accounts.begin(), accounts.end(), &account) > 0) return;
@@ -60,17 +61,14 @@ std::shared_ptr<const SecretPatterns> Site::patterns() const {
   const std::uint64_t global_version = KnownValues::global_version();
   if (global_version == global_version_) return patterns_;
   std::uint64_t version = 0;
-  for (const KnownValues* values : known_) version += values->version(only_shared_);
+  for (const KnownValues* values : known_) version += values->version(false);
   if (version != version_) {
     std::vector<KnownValues::Group> groups;
     std::vector<std::string_view> secrets;
     for (const KnownValues* values : known_) {
       for (KnownValues::Group& group : values->all()) {
-        if (only_shared_ && !group->is_shared) continue;
-        for (const Secret& part : groups.emplace_back(std::move(group))->values) {
-          if (!only_shared_ || part.reveal().size() >= KnownValues::least_shared_size)
-            secrets.push_back(part.reveal());
-        }
+        for (const Secret& part : groups.emplace_back(std::move(group))->values)
+          secrets.push_back(part.reveal());
       }
     }
     patterns_ = make_secret_patterns(secrets);

@@ -10,10 +10,9 @@
 
 #include "providers/capture/sealed_tokens.hpp"
 #include "providers/credential_cache.hpp"
+#include "providers/scrub/shared_patterns.hpp"
 
 namespace keyweir {
-
-class SecretPatterns;
 
 // A provider as one box uses it.
 struct Account {
@@ -41,9 +40,11 @@ struct Account {
 // The providers that share a host and port, with what they ask of its requests merged.
 class Site {
  public:
-  // With `only_shared`, it scrubs just the values that boxes share.
-  explicit Site(bool only_shared = false) : only_shared_(only_shared) {}
+  // With `only_shared`, it has nothing but `shared`: the values that boxes share.
+  explicit Site(bool only_shared = false)
+      : shared(only_shared ? std::make_shared<SharedPatterns>() : nullptr) {}
 
+  const std::shared_ptr<SharedPatterns> shared;
   std::vector<const Account*> accounts;
   std::vector<const Account*> with_path_slot;
   std::vector<const Account*> with_issuance;
@@ -57,7 +58,6 @@ class Site {
   std::shared_ptr<const SecretPatterns> patterns() const;
 
  private:
-  bool only_shared_;
   std::vector<const KnownValues*> known_;
   mutable std::mutex mutex_;
   mutable std::uint64_t global_version_ = 0;

@@ -3,25 +3,23 @@
 #include <fmt/core.h>
 
 #include "base/log.hpp"
+#include "providers/sink_with_jobs.hpp"
 #include "proxy/clearance.hpp"
+#include "proxy/http/kept_body.hpp"
 #include "proxy/logbook.hpp"
+#include "proxy/messages.hpp"
 #include "proxy/own_rules.hpp"
-#include "proxy/paging_links.hpp"
 #include "proxy/refusal_response.hpp"
+#include "proxy/side_job.hpp"
 #include "proxy/upstream/pool.hpp"
 
 namespace keyweir {
 namespace {
 
-constexpr std::size_t small_replay_bytes = std::size_t{64} << 10;
 constexpr int most_attempts = 4;
 constexpr int most_interim_responses = 100;
 
-bool is_idempotent(std::string_view method) {
-  return method == "GET" || method == "HEAD" || method == "OPTIONS" || method == "PUT" || method == "DELETE";
-}
-
-class Exchange final : public Resident, Pool::Customer, ResponseSink {
+class Exchange final : public Resident, Pool::Customer, SinkWithJobs {
  public:
   Exchange(Worker& worker, RequestHead head, StreamHandle<ServerStream> client)
       : worker_(worker),
@@ -33,9 +31,7 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
   void start(const Approach& approach) {
     client_->observe(from_client_);
     // HPACK makes a large head of a few bytes. It is kept twice: as it was judged, and with the secret.
-    std::size_t head_bytes = head_.method.size() + head_.target.size();
-    for (const Field field : head_.fields) head_bytes += field.name.size() + field.value.size();
-    kept_head_.set(2 * head_bytes);
+    kept_head_.set(2 * size_of(head_));
     guarded([&] { admit_from(approach); });
   }
 
@@ -108,7 +104,7 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
   }
 
   void seek_grant() {
-    auto outcome = clearance_->advance(body_, request_has_ended_ || head_.body.is_empty());
+    auto outcome = clearance_->advance(body_.bytes, request_has_ended_ || head_.body.is_empty());
     if (auto* refusal = std::get_if<Refusal>(&outcome)) return refuse(std::move(*refusal));
     if (const auto* waiting = std::get_if<Clearance::Waiting>(&outcome)) return gather(waiting->wants_body);
     snapshot_ = worker_.snapshot();
@@ -132,7 +128,7 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
   void refuse(Refusal refusal) {
     logbook_.note_refusal(refusal);
     if (!request_has_ended_ && is_answered_after_body(clearance_->contents())) {
-      give_up_replay();
+      body_.give_up_replay();
       late_refusal_ = std::move(refusal);
       return gather(true);
     }
@@ -174,19 +170,32 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
   void on_secrets() {
     if (const auto fetched = mediation_->fetched(); !fetched) return fail(fetched.error());
     if (!mediation_->needs_body()) return order_connection(false);
-    if (std::max<std::uint64_t>(head_.body.bytes, body_.size()) > snapshot_->limits.body_bytes) {
-      return fail(body_too_large());
-    }
-    request_has_ended_ ? order_connection(false) : gather(true);
+    if (std::max<std::uint64_t>(head_.body.bytes, body_.bytes.size()) > most_body_bytes())
+      return fail(too_large_to_gather(most_body_bytes()));
+    request_has_ended_ ? start_attaching() : gather(true);
   }
 
-  Refusal body_too_large() const {
-    return {RefusalCode::too_large,
-            fmt::format("This request's body has to be read whole, and is over {} bytes.",
-                        snapshot_->limits.body_bytes),
-            {},
-            {},
-            400};
+  // With the whole body at hand. A job borrows it, and the mediation.
+  void start_attaching() {
+    if (!is_slow_to_read_whole(head_.fields, body_.bytes)) return order_connection(false);
+    const auto lent =
+        std::make_shared<Attaching>(Attaching{std::move(mediation_), head_, std::move(body_.bytes)});
+    const auto take_back = [this, lent] {
+      mediation_ = std::move(lent->mediation);
+      outgoing_ = std::move(lent->head);
+      body_.bytes = std::move(lent->body);
+      lent->outcome.value() ? order_connection(false) : fail(lent->outcome->error());
+    };
+    const auto work = [lent] { lent->run(); };
+    run_job(lent->body.size(), work, take_back);
+  }
+
+  void run_job(std::size_t bytes, std::function<void()> work, std::function<void()> then) override {
+    silence_.clear();
+    job_.emplace(worker_, snapshot_, bytes, std::move(work), [this, then = std::move(then)] {
+      if (!has_left()) guarded(then);
+      regulate();
+    });
   }
 
   void order_connection(bool fresh) {
@@ -217,9 +226,9 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
       origin_ = connection.open(outgoing_ ? *outgoing_ : head_, from_origin_);
       // What was taken in before the grant has yet to be rewritten.
       if (attempts_ == 1 && mediation_ && mediation_->rewrites_body()) {
-        if (!send_up(std::exchange(body_, {}), request_has_ended_)) return;
+        if (!send_up(std::exchange(body_.bytes, {}), request_has_ended_)) return;
       } else {
-        origin_->send_data(body_);
+        origin_->send_data(body_.bytes);
       }
       if (request_has_ended_) origin_->send_end(trailers_);
       regulate();
@@ -228,35 +237,27 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
 
   // The secret goes into a copy, so what is judged again, logged or quoted never holds it.
   Result<void, Refusal> attach() {
+    filter_ = &mediation_->filter_response(*this);
+    if (outgoing_) return {};  // a job has done it
     outgoing_.emplace().fields.make_room();
     *outgoing_ = head_;
-    filter_ = &mediation_->filter_response(*this);
-    return mediation_->attach(*outgoing_, mediation_->needs_body() ? &body_ : nullptr);
+    return mediation_->attach(*outgoing_, mediation_->needs_body() ? &body_.bytes : nullptr);
   }
+
+  std::size_t most_body_bytes() const { return snapshot_->limits.body_bytes; }
 
   void on_request_data(std::string_view bytes) {
     logbook_.bytes_up += bytes.size();
     if (late_refusal_) return regulate();
     if (is_gathering_) {
-      if (grant_ && body_.size() + bytes.size() > snapshot_->limits.body_bytes) return fail(body_too_large());
-      if (!keep(bytes)) return fail({RefusalCode::overloaded, "The proxy's buffers are full."});
+      const std::size_t most = most_body_bytes();
+      if (grant_ && body_.bytes.size() + bytes.size() > most) return fail(too_large_to_gather(most));
+      if (!body_.gather(bytes, most)) return fail({RefusalCode::overloaded, "The proxy's buffers are full."});
       if (!grant_) return seek_grant();
     } else if (!send_up(bytes, false)) {
       return;
     }
     regulate();
-  }
-
-  bool keep(std::string_view bytes) {
-    if (!kept_.try_set(body_.size() + bytes.size())) return false;
-    // Growing a large body by doubling would copy megabytes at a time.
-    if (body_.size() + bytes.size() > std::max(body_.capacity(), small_replay_bytes)) {
-      const std::size_t most = snapshot_->limits.body_bytes;
-      body_.reserve(head_.body.is_exact() ? std::min<std::uint64_t>(head_.body.bytes, most)
-                                          : std::min(most, 16 * body_.size()));
-    }
-    body_.append(bytes);
-    return true;
   }
 
   bool send_up(std::string_view bytes, bool last) {
@@ -268,22 +269,9 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
       }
       bytes = rewritten;
     }
-    if (can_replay_ && (!is_worth_keeping(body_.size() + bytes.size()) || !keep(bytes))) give_up_replay();
+    body_.keep_for_replay(bytes, most_body_bytes(), origin_may_decline_);
     origin_->send_data(bytes);
     return true;
-  }
-
-  // An HTTP/2 origin that is closing a connection turns down whatever is on its way, which can be megabytes.
-  bool is_worth_keeping(std::size_t size) const {
-    const Budget& buffers = *worker_.runtime().buffered_bytes;
-    return size <= small_replay_bytes || (origin_may_decline_ && size <= snapshot_->limits.body_bytes &&
-                                          buffers.used() < buffers.cap() / 2);
-  }
-
-  void give_up_replay() {
-    can_replay_ = false;
-    std::string().swap(body_);
-    kept_.set(0);
   }
 
   void on_request_end(Fields& trailers) {
@@ -293,7 +281,7 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
     if (mediation_) mediation_->clean_trailers(trailers_);
     if (late_refusal_) return refuse(*late_refusal_);
     if (!grant_) return seek_grant();
-    if (std::exchange(is_gathering_, false)) return order_connection(false);
+    if (std::exchange(is_gathering_, false)) return start_attaching();
     if (!send_up({}, true)) return;
     origin_->send_end(trailers_);
     if (response_has_ended_) finish();
@@ -305,7 +293,8 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
     if (response_has_ended_) return finish();
     const bool is_safe =
         retry == Retry::always || (retry == Retry::if_idempotent && is_idempotent(head_.method));
-    if (!origin_has_ended_ && !(is_safe && can_replay_ && attempts_ < most_attempts)) return fail(refusal);
+    if (!origin_has_ended_ && !(is_safe && body_.can_replay() && attempts_ < most_attempts))
+      return fail(refusal);
     client_->pause(true);
     // A connection's first request is the one that an origin does not turn down.
     if (!origin_has_ended_) order_connection(retry == Retry::if_idempotent || attempts_ > 1);
@@ -314,7 +303,7 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
   // Passes one event of the response through the scrubber, if there is one, and on to the calls below.
   template <class Event>
   void relay(const Event& event) {
-    if (can_replay_) give_up_replay();
+    if (body_.can_replay()) body_.give_up_replay();
     is_timing_hold_back_ = false;
     guarded([&] { event(filter_ != nullptr ? *filter_ : static_cast<ResponseSink&>(*this)); });
     regulate();
@@ -325,19 +314,8 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
     if (head.is_interim() && ++interim_responses_ > most_interim_responses) {
       return fail({RefusalCode::upstream_protocol, "The origin sent too many interim responses."});
     }
-    const bool is_upgrade = head.status == 101;
-    if (is_upgrade && !head.fields.lists("Upgrade", "websocket")) {
-      return fail(
-          {RefusalCode::upstream_protocol, "The origin switched to a protocol that was not asked for."});
-    }
-    remove_hop_by_hop(head.fields);
-    head.fields.remove("X-Keyweir-Refusal");  // only we may speak in our name
-    keep_links_to_path(head.fields, grant_->origin(), head_.target);
-    if (is_upgrade) {
-      head.fields.add("Upgrade", "websocket");
-      head.fields.add("Connection", "Upgrade");
-      request_has_ended_ = false;
-    }
+    if (const auto fit = fit_for_box(head, grant_->origin(), head_.target); !fit) return fail(fit.error());
+    if (head.status == 101) request_has_ended_ = false;
     if (!head.is_interim()) logbook_.status = head.status;
     client_->send_head(head);
   }
@@ -432,14 +410,14 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
   Route::Protocol protocol_ = Route::Protocol::negotiated;
   std::unique_ptr<Mediation> mediation_;
   std::optional<Wakeup> wakeup_;
+  std::optional<SideJob> job_;
   std::optional<RequestHead> outgoing_;
   ResponseFilter* filter_ = nullptr;
 
   Pool::Order order_{*this};
   std::optional<IpAddress> address_;
   StreamHandle<Stream> origin_;
-  std::string body_;  // gathered whole, or what has been sent so far, for another attempt
-  Budget::Share kept_{*worker_.runtime().buffered_bytes};
+  KeptBody body_{*worker_.runtime().buffered_bytes, head_.body};
   Budget::Share kept_head_{*worker_.runtime().buffered_bytes};
   Fields trailers_;
 
@@ -452,7 +430,6 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
   int interim_responses_ = 0;
   bool is_gathering_ = false;
   bool was_reviewed_ = false;
-  bool can_replay_ = true;
   bool origin_may_decline_ = false;
   bool is_timing_hold_back_ = false;
   bool request_has_ended_ = false;
@@ -464,15 +441,6 @@ class Exchange final : public Resident, Pool::Customer, ResponseSink {
 
 void ExchangeStarter::on_request(RequestHead head, StreamHandle<ServerStream> client) {
   worker_.loop().spawn<Exchange>(worker_, std::move(head), std::move(client)).start(approach_);
-}
-
-void ExchangeStarter::on_bad_request(const Refusal& refusal, const RequestHead& head,
-                                     StreamHandle<ServerStream> client) {
-  Logbook logbook(worker_);
-  logbook.note_request(head.method, head.target);
-  if (const auto& origin = approach_.origin) logbook.note_place({origin->host, origin->port}, origin->scheme);
-  logbook.note_refusal(refusal);
-  if (client) logbook.status = send_refusal(*client, head, refusal);
 }
 
 }  // namespace keyweir

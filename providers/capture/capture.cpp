@@ -152,6 +152,11 @@ Result<void, Refusal> Capture::seal_response(ResponseHead& head, std::string& bo
     if (head.status < 300 || sealed.error().code != RefusalCode::upstream_protocol) return sealed;
     body.clear();
   }
+  if (!surplus_.empty()) {
+    std::vector<std::string_view> secrets(surplus_.size());
+    std::transform(surplus_.begin(), surplus_.end(), secrets.begin(), std::mem_fn(&Secret::reveal));
+    surplus_patterns_ = make_secret_patterns(secrets);
+  }
   for (const char* name : {"Content-Encoding", "Content-Length", "Content-MD5", "Content-Digest",
                            "Repr-Digest", "Digest", "ETag"}) {
     head.fields.remove(name);
@@ -242,8 +247,7 @@ Result<std::string, Refusal> Capture::seal_token(std::string_view token, std::st
   // Some origins hand back the very secret that they were sent. It goes to no other host, and is scrubbed.
   if (account_->known->is_fetched_in(basic_pair(token).value_or(std::string(token))))
     return std::string(token);
-  if (auto parts = secret_parts_of(token); !parts.empty())
-    account_->known->share(tokens_.emplace_back(account_->known->add_delegated(std::move(parts))));
+  if (auto parts = secret_parts_of(token); !parts.empty()) remember_delegated(std::move(parts));
   return account_->sealed.seal_for_hosts(token, hosts_of(rule, urls), expires);
 }
 
@@ -265,6 +269,18 @@ Result<void, Refusal> Capture::remember(std::string_view token) {
   if (!known) return known.error();
   if (*known) account_->known->share(tokens_.emplace_back(*std::move(known)));
   return {};
+}
+
+// One answer may hold thousands. Were all kept known, an event loop would have to build their patterns.
+void Capture::remember_delegated(std::vector<Secret> parts) {
+  constexpr std::size_t most_held = 16;
+  const bool is_held = tokens_.size() < most_held;
+  if (!is_held) {
+    for (const Secret& part : parts) surplus_.emplace_back(part.reveal());
+  }
+  KnownValues::Group group = account_->known->add_delegated(std::move(parts));
+  account_->known->share(group);
+  if (is_held) tokens_.push_back(std::move(group));
 }
 
 bool Capture::names_a_field(std::string_view url) const {

@@ -26,6 +26,8 @@ class Capture {
   bool reads_body() const { return !fields_.empty(); }
   // Makes the response's whole body, and its head, fit to be scrubbed and passed on.
   Result<void, Refusal> seal_response(ResponseHead& head, std::string& body, std::size_t max_bytes);
+  // After that: the response's tokens that its site may have forgotten already. May be null.
+  const std::shared_ptr<const SecretPatterns>& surplus_patterns() const { return surplus_patterns_; }
 
  private:
   Result<void, Refusal> seal_fields(const ResponseHead& head, std::string& body);
@@ -36,6 +38,7 @@ class Capture {
                                           std::optional<Duration> lifetime);
   std::string hosts_of(const CaptureRule& rule, const std::vector<std::string_view>& urls) const;
   Result<void, Refusal> remember(std::string_view token);
+  void remember_delegated(std::vector<Secret> parts);
   bool names_a_field(std::string_view url) const;
 
   const Account* account_;
@@ -43,6 +46,8 @@ class Capture {
   std::vector<const CaptureRule*> rules_;
   std::vector<std::string> fields_;  // of all the rules
   std::vector<KnownValues::Group> tokens_;
+  std::vector<Secret> surplus_;
+  std::shared_ptr<const SecretPatterns> surplus_patterns_;
 };
 
 }  // namespace keyweir

@@ -1,16 +1,19 @@
 """Boxes take turns. These tests judge the order of events; tests/bench/neighbours measures the delays."""
 
 import contextlib
+import gzip
 import json
 import os
 import signal
 import socket
 import struct
+from pathlib import Path
 
 import pytest
 
-from harness import in_background, read_response, trusted_authority, wait_until
+from harness import in_background, read_response, reply, trusted_authority, wait_until
 from harness.sandboxes import Gateway
+from test_sigv4 import aws_provider, box_signature, is_signed
 
 SO_TIMESTAMPNS = 35
 SEARCH = {"request": "POST /mcp", "mcp": {"tools": ["search"]}}
@@ -118,6 +121,121 @@ def test_a_box_is_served_while_the_bodies_of_another_are_read(lab):
         == 200
     )
     assert origin.only_request().body.decode() == allowed
+
+
+def ticks(folder):
+    """The processor time of a process, with its threads that have ended, or of one thread."""
+    return sum(map(int, (folder / "stat").read_text().rpartition(")")[2].split()[11:13]))
+
+
+def share_of_loops(proxy, work):
+    """How much of the work is done by the threads that an idle proxy has."""
+    process = Path(f"/proc/{proxy.process.pid}")
+    threads = list((process / "task").iterdir())
+
+    def used():
+        return ticks(process), sum(ticks(each) for each in threads if each.exists())
+
+    before = used()
+    while ticks(process) < before[0] + 40:
+        work()
+    whole, loops = (now - then for now, then in zip(used(), before))
+    print(f"the loops used {loops} of {whole} ticks")
+    return loops / whole
+
+
+def test_a_large_body_is_screened_off_the_event_loop(lab):
+    origin = lab.origin()
+    github = lab.provider(origin, profile="github")
+    proxy = lab.serve([origin.endpoint(provider="api")], providers={"api": github})
+    body, client = "\\a%41 " * 20_000, proxy.client()
+
+    def ask():
+        assert client.attempt("POST", origin.url("/graphql"), {}, body) == "unreadable_body"
+
+    assert share_of_loops(proxy, ask) < 0.5
+
+
+def test_a_small_body_that_inflates_is_screened_off_the_event_loop(lab):
+    origin = lab.origin()
+    proxy = lab.serve([origin.endpoint(provider="api")], providers=aws_provider(lab, origin.authority))
+    body, client = gzip.compress(b"%41" * 600_000 + b"=&Action=CreateAccessKey"), proxy.client()
+    fields = {"Content-Type": "application/x-www-form-urlencoded", "Content-Encoding": "gzip"}
+
+    def ask():
+        assert client.attempt("POST", origin.url(), fields | box_signature("iam"), body) == "denied_by_rule"
+
+    assert share_of_loops(proxy, ask) < 0.5
+
+
+def lfs_batch(lab, count, **more):
+    """A proxy in front of an origin that issues `count` tokens at once, and shows each a second time."""
+    tokens = [lab.secret("issued") + f"{number:04}" for number in range(count)]
+    actions = [
+        {"href": "https://store.test/o", "header": {"Authorization": f"Bearer {each}"}} for each in tokens
+    ]
+    answer = json.dumps(
+        {"objects": [{"actions": {"upload": each}} for each in actions], "log": tokens, **more}
+    )
+    origin = lab.origin(reply(200, answer, {"Content-Type": "application/json"}))
+    proxy = lab.serve([origin.endpoint(provider="api")], providers={"api": lab.provider(origin)})
+    client = proxy.client()
+    return proxy, lambda: client.post(origin.url("/a.git/info/lfs/objects/batch"), "{}")
+
+
+def test_a_large_answer_is_sealed_off_the_event_loop(lab):
+    proxy, ask = lfs_batch(lab, 1, padding=[0] * 300_000)
+
+    def read():
+        assert len(ask().json()["padding"]) == 300_000
+
+    assert share_of_loops(proxy, read) < 0.5
+
+
+def test_each_of_very_many_tokens_is_scrubbed_from_the_answer_that_issues_it(pairing):
+    answer = lfs_batch(pairing, 1000)[1]().json()
+    assert answer["log"] == ["*" * (len(pairing.secret("issued")) + 4)] * 1000
+    assert all(
+        "keyweir1" in each["actions"]["upload"]["header"]["Authorization"] for each in answer["objects"]
+    )
+
+
+def test_a_body_that_is_signed_off_the_loop_arrives_whole(pairing):
+    origin = pairing.origin()
+    proxy = pairing.serve(
+        [origin.endpoint(provider="api")], providers=aws_provider(pairing, origin.authority)
+    )
+    body = os.urandom(1 << 20)
+    answer = proxy.client().request("PUT", origin.url("/code"), box_signature("lambda"), body)
+    assert answer.status == 200 and origin.only_request().body == body
+    assert is_signed(origin.only_request(), pairing.secret())
+
+
+def test_many_boxes_scrub_each_others_secrets_at_every_moment(lab):
+    seen = []
+
+    def handle(request):
+        if request.path == "/log":
+            return request.respond(200, " ".join(seen))
+        seen.append(request.headers["authorization"].removeprefix("Bearer "))
+        request.respond(200, "")
+
+    origin, names = lab.origin(handle), [f"box{number}" for number in range(40)]
+    providers = {name: {"secret": lab.secret_reference(name), "hosts": [origin.authority]} for name in names}
+    gateway = Gateway(lab, providers=providers)
+    for name in names:
+        gateway.add(name, [origin.endpoint(provider=name)])
+    gateway.add("reader", [origin.endpoint()])
+    gateway.serve()
+
+    def log():
+        return gateway.seen_by("reader").client().get(origin.url("/log")).body.decode().split()
+
+    for name in names:
+        gateway.seen_by(name).client().get(origin.url())
+        assert log() == ["*" * len(each) for each in seen]
+    assert gateway.reload() == "reloaded"
+    assert log() == ["*" * len(lab.secret(name)) for name in names]
 
 
 def test_all_who_waited_for_one_connection_are_served_in_their_turns(each_origin):
