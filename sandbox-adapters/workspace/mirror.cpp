@@ -49,6 +49,13 @@ bool Mirror::is_in_use(const Path& folder) {
   return is_used;
 }
 
+// As the mirror's file system tells the time.
+std::string Mirror::file_clock() const {
+  const Tree scratch = Tree::trusted(sides_.scratch());
+  scratch.write("clock", "");
+  return std::to_string(scratch.stat("clock").changed);
+}
+
 Descriptor Mirror::lock() {
   Descriptor held = or_throw(lock_file(sides_.folder / "lock", SteadyClock::now() + std::chrono::hours(1)));
   if (sides_.baseline.refresh() || sides_.undo.run() != sides_.baseline.note("run")) {
@@ -102,6 +109,7 @@ Pass Mirror::pass_at_rest() {
   if (state != running_state() && !(rules().outlasts_runs && state.empty())) {
     const Words waiting = decode_words(state.empty() ? sides_.baseline.note("waiting") : "");
     pass.left_waiting.emplace(waiting.begin(), waiting.end());
+    if (state.empty()) pass.closed_at = sides_.idle_spell().first / 1'000'000'000;
   }
   return pass;
 }
@@ -130,6 +138,8 @@ void Mirror::note_closed() {
     left.insert(waits.dependency.empty() ? path : waits.dependency);
   sides_.baseline.set_note("waiting", encode_words(left));
   sides_.baseline.set_note("review", "");
+  if (!sides_.baseline.note("state").empty()) sides_.baseline.set_note("closed", file_clock());
+  sides_.baseline.set_note("opened", "");
   sides_.baseline.set_note("state", "");
   sides_.baseline.set_note("identity", file_identity(sides_.box.path()));
   sides_.baseline.save();
@@ -193,6 +203,7 @@ void Mirror::start(const std::string& run, bool is_under_review) {
   Baseline& baseline = sides_.baseline;
   if (!pass.is_live) {
     baseline.set_note("run", run);
+    if (baseline.note("state").empty() && !rules().outlasts_runs) baseline.set_note("opened", file_clock());
     sides_.set_notes("reviewed:", {});
     sides_.undo.use_run(run);
     carrier_.begin_run();

@@ -45,6 +45,7 @@ class Mirror {
   UndoOutcome undo(const std::string& run);
 
  private:
+  std::string file_clock() const;
   Descriptor lock();
   bool open_tree();
   void make_tree();

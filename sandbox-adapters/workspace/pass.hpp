@@ -39,6 +39,7 @@ struct Pass {
   const PathSet* open_files = nullptr;
   // Set if no box has run since the last pass, to what that left waiting. Any other change is not a box's.
   std::optional<PathSet> left_waiting{};
+  std::int64_t closed_at = 0;  // then, a second of Unix time that had passed by that pass's end
 };
 
 struct Waiting {

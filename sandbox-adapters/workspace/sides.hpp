@@ -17,6 +17,11 @@ struct Sides {
   Sides& operator=(const Sides&) = delete;
 
   bool is_under_review() const { return !baseline.note("review").empty(); }
+  // From when the last box ended until this one began, as files' times. The second is 0 while none runs.
+  std::pair<std::int64_t, std::int64_t> idle_spell() const {
+    return {parse_number(baseline.note("closed")).value_or(0),
+            parse_number(baseline.note("opened")).value_or(0)};
+  }
   Path scratch() const { return folder / "scratch"; }
   Path empty_folder() const { return folder / "empty"; }
   // Throws UserError if either folder has been moved or removed, which is not the box's doing.

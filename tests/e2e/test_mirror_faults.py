@@ -144,13 +144,13 @@ def test_a_missing_or_strange_mirror_is_copied_afresh(box, damage, killed):
 
 
 def test_what_changes_in_the_mirror_between_runs_is_not_the_boxs(box):
-    for name in ["edited", "removed"]:
+    for name in ["a/edited", "b/removed"]:
         box.write(name, "the user's")
-    box.sh("true")
-    (box.mirror() / "edited").write_text("")
-    (box.mirror() / "removed").unlink()
-    assert box.sh("cat removed") == box.read("edited") == "the user's"
-    assert box.waiting() == {"edited": "review"}
+    box.sh("sleep 1")  # so that the next start takes these folders' own times on trust
+    (box.mirror() / "a/edited").write_text("")
+    (box.mirror() / "b/removed").unlink()
+    assert box.sh("cat b/removed") == box.read("a/edited") == "the user's"
+    assert box.waiting() == {"a/edited": "review"}
 
 
 def test_deleting_the_state_folder_during_a_run_deletes_nothing_of_the_users(box):

@@ -144,8 +144,11 @@ class Decider {
 
   void judge(PathChange& change) {
     const PathDifference& at = change.at;
-    const bool is_strange = pass_.left_waiting && !covers(*pass_.left_waiting, at.path) &&
-                            !change.base.is_under_review && at.area != Area::cache;
+    const auto [closed, opened] = sides_.idle_spell();
+    const bool is_unexplained =
+        (pass_.left_waiting && !covers(*pass_.left_waiting, at.path)) ||
+        (closed < at.box.changed && at.box.changed < opened && at.box.inode == change.base.box.stat.inode);
+    const bool is_strange = is_unexplained && !change.base.is_under_review && at.area != Area::cache;
     const bool is_generated = change.base.given == Given::generated;
     if (!at.box.exists() && (is_strange || is_generated)) {
       // `git clean` takes a generated file, and the next run brings it back.

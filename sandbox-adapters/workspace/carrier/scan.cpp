@@ -1,5 +1,7 @@
 #include "sandbox-adapters/workspace/carrier/scan.hpp"
 
+#include <sys/stat.h>
+
 #include "sandbox-adapters/workspace/files/parallel.hpp"
 #include "sandbox-adapters/workspace/files/replace.hpp"
 
@@ -11,14 +13,17 @@ constexpr int most_levels = 100;
 constexpr const char* venv_mark = "pyvenv.cfg";
 constexpr const char* cache_mark = "CACHEDIR.TAG";
 
+using SharedDescriptor = std::shared_ptr<const Descriptor>;
+
 struct FolderTask {
   std::string path;
   bool is_whole = false;  // or only the entries on the way to the wanted paths
   Area area = Area::ordinary;
   std::size_t area_length = 0;
-  // Where letter case does not count, the name could otherwise open another folder, such as a hidden one.
-  bool is_on_host = true;
-  bool is_in_box = true;
+  // The folder above, on each side that has this one under exactly this name. Where letter case does not
+  // count, the name could otherwise open another folder, such as a hidden one.
+  SharedDescriptor above_on_host{};
+  SharedDescriptor above_in_box{};
 };
 
 struct ComparedEntry {
@@ -34,27 +39,29 @@ struct ComparedEntry {
 };
 using ComparedEntries = std::vector<ComparedEntry>;
 
-// Merges the three lists, which are sorted. Without the host's, the records stand in for it.
-ComparedEntries line_up(const std::vector<FolderEntry>* host, const std::vector<FolderEntry>& box,
+// Merges the three lists, which are sorted. The records stand in for a side's that is not given.
+ComparedEntries line_up(const std::vector<FolderEntry>* host, const std::vector<FolderEntry>* box,
                         const Baseline::Folder* records) {
   static const Baseline::Folder no_records;
   const std::span<const FolderEntry> hosts = host == nullptr ? std::span<const FolderEntry>() : *host;
+  const std::span<const FolderEntry> boxes = box == nullptr ? std::span<const FolderEntry>() : *box;
   const Baseline::Folder& known = records == nullptr ? no_records : *records;
   ComparedEntries entries;
-  entries.reserve(std::max(hosts.size(), box.size()));
+  entries.reserve(std::max(hosts.size(), boxes.size()));
   auto on_host = hosts.begin();
-  auto in_box = box.begin();
+  auto in_box = boxes.begin();
   auto record = known.begin();
   while (true) {
     const std::string* name = on_host == hosts.end() ? nullptr : &on_host->name;
-    if (in_box != box.end() && (name == nullptr || in_box->name < *name)) name = &in_box->name;
+    if (in_box != boxes.end() && (name == nullptr || in_box->name < *name)) name = &in_box->name;
     if (record != known.end() && (name == nullptr || record->first < *name)) name = &record->first;
     if (name == nullptr) return entries;
     ComparedEntry& entry = entries.emplace_back(ComparedEntry{*name});
     if (record != known.end() && record->first == entry.name) entry.record = &(record++)->second;
-    if (in_box != box.end() && in_box->name == entry.name) entry.box = (in_box++)->stat;
+    if (in_box != boxes.end() && in_box->name == entry.name) entry.box = (in_box++)->stat;
     if (on_host != hosts.end() && on_host->name == entry.name) entry.host = (on_host++)->stat;
     if (host == nullptr && entry.record != nullptr) entry.host = entry.record->host.stat;
+    if (box == nullptr && entry.record != nullptr) entry.box = entry.record->box.stat;
   }
 }
 
@@ -63,6 +70,12 @@ bool is_watched(std::string_view folder, Area area, std::size_t area_length) {
   const std::string inner = join(folder, "any");
   return area != Area::cache &&
          !Located{inner, area, std::string_view(inner).substr(0, area_length)}.is_in_package();
+}
+
+SharedDescriptor open_below(const SharedDescriptor& above, const Tree& tree, std::string_view path) {
+  if (path.empty()) return std::make_shared<Descriptor>(tree.open_folder(path));
+  return std::make_shared<Descriptor>(
+      above && *above ? open_inner_folder(above->get(), std::string(name_of(path))) : Descriptor());
 }
 
 class Scanner {
@@ -81,13 +94,15 @@ class Scanner {
       if (task.path.size() > longest_path ||
           std::count(task.path.begin(), task.path.end(), '/') >= most_levels)
         throw UserError("it is nested too deep");
-      const Descriptor host = task.is_on_host ? sides.host.open_folder(task.path) : Descriptor();
-      const Descriptor box = task.is_in_box ? sides.box.open_folder(task.path) : Descriptor();
+      const SharedDescriptor on_host = open_below(task.above_on_host, sides.host, task.path);
+      const SharedDescriptor in_box = open_below(task.above_in_box, sides.box, task.path);
+      const Descriptor& host = *on_host;
+      const Descriptor& box = *in_box;
       if (task.area == Area::ordinary && !task.path.empty() && !classify(task, host, box)) return;
-      if (task.is_whole) watch(task, host, box);
+      if (task.is_whole && (pass.looks_at_host || pass.is_live)) watch(task, host, box);
       const ComparedEntries entries =
           task.is_whole ? list_all(task.path, host, box) : list_wanted(task.path, host, box);
-      for (const ComparedEntry& entry : entries) compare(task, entry, host, more);
+      for (const ComparedEntry& entry : entries) compare(task, entry, on_host, in_box, more);
     } catch (const UserError& error) {
       const std::lock_guard lock(mutex);
       findings.failures.emplace(task.path, error.what());
@@ -127,15 +142,32 @@ class Scanner {
     if (box) watchers->box.add(box.get(), task.path, false);
   }
 
+  // A folder whose time is from before the last box ended has the same entries as then. A file that has been
+  // written in place since is found at the end of this run, and known by its own time.
+  bool is_as_it_was_left(const std::string& folder, const Descriptor& box) const {
+    struct stat status {};
+    return pass.is_start && !pass.reconsiders && pass.left_waiting && box &&
+           ::fstat(box.get(), &status) == 0 && status.st_ctime < pass.closed_at &&
+           !covers(*pass.left_waiting, folder) && !has_any_below(*pass.left_waiting, folder);
+  }
+
   ComparedEntries list_all(const std::string& folder, const Descriptor& host, const Descriptor& box) const {
     const Baseline::Folder* records = sides.baseline.children(folder);
-    const std::vector<FolderEntry> in_box = box ? list_folder(box.get()) : std::vector<FolderEntry>();
-    if (!pass.looks_at_host) {
-      ComparedEntries entries = line_up(nullptr, in_box, records);
-      if (std::none_of(entries.begin(), entries.end(), std::mem_fn(&ComparedEntry::differs))) return entries;
+    const auto list = [](const Descriptor& side) {
+      return side ? list_folder(side.get()) : std::vector<FolderEntry>();
+    };
+    const bool trusts_box = is_as_it_was_left(folder, box);
+    const std::vector<FolderEntry> first = list(trusts_box ? host : box);
+    if (trusts_box || !pass.looks_at_host) {
+      ComparedEntries entries =
+          trusts_box ? line_up(&first, nullptr, records) : line_up(nullptr, &first, records);
+      const auto needs_both = [&](const ComparedEntry& entry) {
+        return entry.differs() || (trusts_box && entry.record->given == Given::generated);
+      };
+      if (std::none_of(entries.begin(), entries.end(), needs_both)) return entries;
     }
-    const std::vector<FolderEntry> on_host = host ? list_folder(host.get()) : std::vector<FolderEntry>();
-    return line_up(&on_host, in_box, records);
+    const std::vector<FolderEntry> second = list(trusts_box ? box : host);
+    return trusts_box ? line_up(&first, &second, records) : line_up(&second, &first, records);
   }
 
   ComparedEntries list_wanted(const std::string& folder, const Descriptor& host,
@@ -170,8 +202,8 @@ class Scanner {
     return pass.reconsiders && !sides.classes.secrecy_of(place).is_plain();
   }
 
-  void compare(const FolderTask& task, const ComparedEntry& entry, const Descriptor& host,
-               std::vector<FolderTask>& more) {
+  void compare(const FolderTask& task, const ComparedEntry& entry, const SharedDescriptor& host,
+               const SharedDescriptor& box, std::vector<FolderTask>& more) {
     const bool differs = entry.differs();
     const bool is_folder = entry.host.is_folder() || entry.box.is_folder();
     const bool is_link = entry.host.kind == FileKind::link && task.area == Area::ordinary;
@@ -186,7 +218,7 @@ class Scanner {
 
     PathDifference at{join(task.path, entry.name), entry.host, entry.box, task.area, task.area_length};
     if (sides.rules.excluded.contains(at.path)) return;
-    if (is_draft_name(entry.name)) return remove_abandoned_draft(host.get(), entry.name);
+    if (is_draft_name(entry.name)) return remove_abandoned_draft(host->get(), entry.name);
     if (entry.name == ".git") {
       const std::lock_guard lock(mutex);
       if (task.area == Area::ordinary) questions.found_work_tree(task.path);
@@ -194,7 +226,8 @@ class Scanner {
     }
     if (is_folder && !is_dot_git(entry.name))
       more.push_back({at.path, task.is_whole || differs || wanted.contains(at.path), task.area,
-                      task.area_length, entry.host.is_folder(), entry.box.is_folder()});
+                      task.area_length, entry.host.is_folder() ? host : nullptr,
+                      entry.box.is_folder() ? box : nullptr});
     const bool is_found = differs || is_reconsidered(at.place(), entry.record);
     if (!is_found && !is_link) return;
     const std::lock_guard lock(mutex);

@@ -38,7 +38,9 @@ FileStat from_system(const struct stat& status) {
 }
 
 // If it fails, so does the removal, which is where that shows.
-bool open_up(int above, const char* folder) { return ::fchmodat(above, folder, 0700, AT_SYMLINK_NOFOLLOW) == 0; }
+bool open_up(int above, const char* folder) {
+  return ::fchmodat(above, folder, 0700, AT_SYMLINK_NOFOLLOW) == 0;
+}
 
 // Empties a folder, but for the folders in it, which move up into `top` so that no recursion is needed.
 void flatten_into(int top, const std::string& name, std::vector<std::string>& left) {
@@ -105,6 +107,12 @@ std::vector<FolderEntry> list_folder(int folder) {
     if (stat.exists()) entries.push_back({std::move(name), stat});
   }
   return entries;
+}
+
+Descriptor open_inner_folder(int folder, const std::string& name) {
+  Descriptor inner(::openat(folder, name.c_str(), folder_flags | O_NOFOLLOW));
+  if (!inner && !is_missing(errno)) fail_with_errno("cannot open the folder");
+  return inner;
 }
 
 void check_exact_name(int folder, const std::string& name) {

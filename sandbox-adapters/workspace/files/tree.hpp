@@ -45,6 +45,8 @@ struct FolderEntry {
 std::vector<FolderEntry> list_folder(int folder);
 std::vector<std::string> list_names(int folder);
 
+// Nothing if it is missing, or is no folder.
+Descriptor open_inner_folder(int folder, const std::string& name);
 // For a name that was found to be taken.
 void check_exact_name(int folder, const std::string& name);
 // Makes a folder in `to`, unless it is there, with the permissions that its namesake in `from` has.
