@@ -33,8 +33,8 @@ class ProviderSet {
   std::map<std::string, std::shared_ptr<const Provider>, std::less<>> providers_;
 };
 
-// One allowed request's dealings with providers, in the order of these calls. It lives on one event loop, and
-// none of its calls blocks.
+// One allowed request's dealings with providers, in the order of these calls. One thread uses it at a time,
+// and none of its calls waits for the network.
 class Mediation {
  public:
   virtual ~Mediation() = default;
@@ -52,7 +52,8 @@ class Mediation {
   // for.
   virtual bool needs_body() const = 0;
 
-  // Called once, with a verified connection at hand. Removes the box's own credentials and writes ours.
+  // Called once. Removes the box's own credentials and writes ours, so the result is only for a verified
+  // connection.
   // `body` is null unless it was needed; if it changes, so does `head.body`.
   virtual Result<void, Refusal> attach(RequestHead& head, std::string* body) = 0;
 
@@ -78,7 +79,7 @@ class Broker {
     Duration fetch_timeout = std::chrono::seconds(30);
     std::size_t max_body_bytes = std::size_t{4} << 20;  // of a body that has to be read whole
     std::shared_ptr<Budget> buffered_bytes{};           // decoder windows and held bodies count toward it
-    // Under `run`, where two workspaces' boxes may have one name: what tells this box from all others.
+    // What tells this box from others of its name: a run's folder, or a sandbox's identities, between NULs.
     std::string run_identity{};
     std::shared_ptr<SharedValues> shared{};  // with the other boxes of the process; null if there are none
   };
