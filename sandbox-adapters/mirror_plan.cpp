@@ -36,7 +36,7 @@ workspace::Words patterns_for(const std::vector<std::string>& patterns,
     for (const char c : grant) prefix.append(contains("\\*?[", {&c, 1}) ? "\\" : "").push_back(c);
     for (const std::string& pattern : patterns) {
       if (contains(pattern, "/") && !pattern.starts_with('/') && !pattern.starts_with('~'))
-        all.push_back(prefix + "/" + pattern);
+        all.push_back(workspace::join(prefix, pattern));
     }
   }
   return all;

@@ -57,9 +57,10 @@ std::string folded(std::string_view name) {
   std::string plain;
   for (std::size_t i = 0; i < name.size(); ++i) {
     const std::string_view three = name.substr(i, 3);
-    const bool is_ignorable = (three >= "\u200C" && three <= "\u200F") ||
-                              (three >= "\xE2\x80\xAA" && three <= "\xE2\x80\xAE") ||
-                              (three >= "\u206A" && three <= "\u206F") || three == "\uFEFF";
+    const bool is_ignorable =
+        (three >= "\u200C" && three <= "\u200F") ||
+        (three.starts_with("\xE2\x80") && three.substr(2) >= "\xAA" && three.substr(2) <= "\xAE") ||
+        (three >= "\u206A" && three <= "\u206F") || three == "\uFEFF";
     if (is_ignorable || three == "\u212A") {
       plain += is_ignorable ? "" : "k";
       i += 2;

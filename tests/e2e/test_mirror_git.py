@@ -162,7 +162,7 @@ def test_huskys_install_waits_and_works_in_the_box(box):
 def test_a_commit_that_changes_a_held_path_waits_whole_and_says_so_at_once(box):
     with box.started() as session:
         session.type(COMMIT)
-        session.ask("mkdir .vscode; echo x >.vscode/tasks.json; git add -A; git commit -qm Tasks")
+        session.type("mkdir .vscode; echo x >.vscode/tasks.json; git add -A; git commit -qm Tasks\n")
         session.expect(r"\.git waits: a new commit changes \.vscode/tasks\.json")
         session.ask(
             "commit code; git branch copy; git rm -qr .vscode; git commit -qm Hide; git switch -q copy"
@@ -176,7 +176,7 @@ def test_a_commit_that_changes_a_held_path_waits_whole_and_says_so_at_once(box):
 
 
 def test_a_branch_of_the_boxs_vouches_for_nothing(box):
-    in_box(box, "git switch -qc evil; commit .envrc; git switch -q main")
+    in_box(box, "git switch -q --detach; commit .envrc; git branch evil; git switch -q main")
     assert subjects(box, "evil")[0] == ".envrc"
     for name in ["work", "second"]:
         in_box(
@@ -301,6 +301,7 @@ def test_a_trial_clone_leaves_no_litter(box):
         "rm -rf .git/objects/*",
         "rm -rf .git; git init -q",
         "rm -rf .git/refs/heads/* .git/packed-refs",
+        "git rev-parse HEAD >/tmp/tip; cp /tmp/tip .git/refs/heads/main; rm .git/packed-refs",
         "echo junk >.git/HEAD",
         "echo junk >.git/index",
         "echo [ >.git/config",

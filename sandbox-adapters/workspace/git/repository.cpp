@@ -40,6 +40,13 @@ void Repository::prepare() {
   agreed_refs = sides.notes(key + "ref:");
   try {
     box_refs = box().read_refs();
+    // git never removes these. Without them, half of an `rm -rf .git` would read as the deletion of refs.
+    for (const char* name : {"packed-refs", "refs/heads", "refs/tags"}) {
+      const bool is_there = box().common().has(name);
+      if (!is_there && !sides.baseline.note(key + "has:" + name).empty())
+        throw UserError(fmt::format("its {} is gone", name));
+      if (is_there) sides.baseline.set_note(key + "has:" + name, "yes");
+    }
     view.follow(box().common());
   } catch (const UserError& error) {
     throw BoxRepositoryDamaged(error.what());
