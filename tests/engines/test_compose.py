@@ -42,6 +42,20 @@ class Project:
         words = shlex.split(re.search(r"keyweir serve (.*)", advice)[1])
         return self.lab.serve(arguments=words, wrapper=["env", "--chdir", self.path])
 
+    def start_as_told(self):
+        """Returns a function that runs a script in a service."""
+        advice = self.front().stdout
+        self.serve_as_told(advice)
+        compose = shlex.split(re.search(r"(docker.compose .*) up", advice)[1])
+        self.run(*compose, "up", "--detach")
+
+        def inside(script, service="agent"):
+            output = self.run(*compose, "exec", "-T", service, "sh", "-c", script, status=None).stdout
+            self.lab.assert_clean(output)
+            return output
+
+        return inside
+
 
 @pytest.fixture
 def project(lab):
@@ -136,16 +150,7 @@ def test_a_fronted_project_makes_a_brokered_call_and_reaches_nothing_else(lab, p
         call("docker", "run", "--rm", "--network=open", IMAGE, "sh", "-c", tripwires.script())
         assert tripwires.tripped() == {"tcp", "dns"}
 
-        advice = project.front().stdout
-        project.serve_as_told(advice)
-        compose = shlex.split(re.search(r"(docker.compose .*) up", advice)[1])
-        project.run(*compose, "up", "--detach")
-
-        def inside(script, service="agent"):
-            output = project.run(*compose, "exec", "-T", service, "sh", "-c", script, status=None).stdout
-            lab.assert_clean(output)
-            return output
-
+        inside = project.start_as_told()
         assert inside(two_calls(project.origin), "helper").startswith("200 403 ")
         assert_brokered(lab, project.origin)
         inside(tripwires.script())
@@ -176,16 +181,7 @@ def test_a_service_works_in_a_mirror_of_the_project(lab, project, containers):
     box.write("site/public/index.html", "first\n")
     box.with_repository().on_host(f"git remote add origin https://me:{lab.secret('git')}@git.test/x.git")
     box.write(".env", f"PORT=1\nKEY={lab.secret('env')}\n")
-    advice = project.front().stdout
-    project.serve_as_told(advice)
-    compose = shlex.split(re.search(r"(docker.compose .*) up", advice)[1])
-    project.run(*compose, "up", "--detach")
-
-    def inside(script, service="agent"):
-        output = project.run(*compose, "exec", "-T", service, "sh", "-c", script, status=None).stdout
-        lab.assert_clean(output)
-        return output
-
+    inside = project.start_as_told()
     box.write(".env", f"PORT=2\nKEY={lab.secret('later')}\n")
     wait_until(lambda: "PORT=2" in inside("cat .env .git/config"), "the host's edit")
     inside(
