@@ -14,7 +14,7 @@ def rows(result, verdict):
 
 def assert_passed(result):
     assert len(rows(result, "ok")) == 13, result.stdout
-    assert result.stdout.endswith(": 10 of 10 checks passed\n")
+    assert result.stdout.endswith(": 13 of 13 checks passed\n")
 
 
 def loosen(lab, name, edit):

@@ -123,7 +123,7 @@ def test_under_srt_git_works_on_both_sides_beside_an_agents_settings(lab, srt):
     script = "set -e; touch new; git add -A; git commit -qm New; echo ready; read _; touch .claude/x"
     with started(lab, "srt", script) as run:
         state = "git status --porcelain; git ls-files"
-        wait_until(lambda: box.on_host(state) == ".claude/settings.json\nnew\n", "the box's commit")
+        wait_until(lambda: box.on_host(state) == "?? .claude/\nnew\n", "the box's commit")
         run.communicate(b"\n", SLOW)
         assert run.returncode == 0
     assert box.waiting() == {".claude/x": "obeyed"}

@@ -43,9 +43,15 @@ std::string free_worktree_folder(const Tree& common, std::string_view root) {
 }
 
 void make_root_on_host(Sides& sides, std::string_view root) {
-  for (std::string_view folder = root; !folder.empty() && !sides.host.has(folder); folder = parent_of(folder))
+  std::vector<std::string_view> made;
+  for (std::string_view folder = root; !folder.empty() && !sides.host.has(folder);
+       folder = parent_of(folder)) {
     sides.undo.append_file(folder, {}, {FileKind::folder}, {});
+    made.push_back(folder);
+  }
   sides.host.make_folders(root);
+  constexpr SideRecord agreed{{.kind = FileKind::folder}};
+  for (const std::string_view folder : made) sides.baseline.put(folder, {agreed, agreed});
 }
 
 void note_unit(Sides& sides, const std::string& root, const UnitBase& base) {

@@ -74,7 +74,7 @@ class GitUnit {
   void diverge();
   void take_back_crossed_edits();
   bool follows_branch(const TextMap& refs, const GitHead& target) const;
-  bool may_enter(const std::string& path, const std::string& entry) const;
+  std::optional<bool> may_enter(const std::string& path, const std::string& entry) const;
   void merge_staged(StagedEntries& for_host, StagedEntries& for_box);
   void move_side(bool is_host, const GitHead& head, StagedEntries staged, const TextMap& skipped);
   std::string index_stats() const;
