@@ -360,7 +360,10 @@ bool Repositories::finish(const Pass& pass, Deferred& deferred) {
     const bool is_settled = repository.is_settled && !repository.has_written;
     sides_.baseline.set_note(repository.key + "settled", is_settled ? active.fingerprint : "");
     for (const GitUnit& unit : repository.units) {
-      if (unit.flow == GitUnit::Flow::none) deferred.work_trees.insert(unit.root);
+      if (unit.flow != GitUnit::Flow::none) continue;
+      deferred.work_trees.insert(unit.root);
+      last_fingerprints_.erase(
+          unit.host.common().path());  // or, once a lock has come and gone, all would seem done
     }
     const bool is_discarded = std::any_of(
         repository.waiting.begin(), repository.waiting.end(),

@@ -82,6 +82,7 @@ GitLock::GitLock(const Tree& tree, std::string_view file, std::string_view conte
       name_(name_of(file)),
       file_(
           ::openat(folder_.get(), (name_ + ".lock").c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+  if (!file_ && errno == EEXIST) throw ChangedMeanwhile();  // as `git status` takes it, for a moment
   if (!file_) fail_with_errno("cannot lock git's " + printable(file));
   if (write_all(file_.get(), content)) return;
   const Error error = system_error("cannot write git's " + printable(file));

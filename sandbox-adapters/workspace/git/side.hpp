@@ -104,7 +104,7 @@ class GitSide {
 class GitLock {
  public:
   GitLock(const Tree& tree, std::string_view file,
-          std::string_view content);  // throws UserError if it is held
+          std::string_view content);  // ChangedMeanwhile if it is held
   GitLock(const GitLock&) = delete;
   GitLock& operator=(const GitLock&) = delete;
   ~GitLock();

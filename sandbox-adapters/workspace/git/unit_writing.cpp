@@ -118,6 +118,10 @@ void GitUnit::merge_staged(StagedEntries& for_host, StagedEntries& for_box) {
     }
   }
   if (leaving.empty()) return;
+  if (on_host_.lock.exists()) {
+    is_complete_ = false;
+    return;
+  }
   if (repository_.is_under_review(root)) {
     is_complete_ = false;
     return repository_.wait(join(root, ".git"), HoldKind::review,
