@@ -15,7 +15,7 @@ def box(lab):
     return Workspace(lab).with_repository()
 
 
-EVERYTHING = """find . -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec cat {} \\; 
+EVERYTHING = """find . -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec cat {} \\;
     git symbolic-ref HEAD
     git for-each-ref; git ls-files -s; git stash list; git config --local -l"""
 
