@@ -109,6 +109,7 @@ def test_requests_that_end_together_all_reach_a_log_that_is_a_stalled_pipe(lab):
         proxy.process.terminate()
         os.set_blocking(log.fileno(), True)
         records = [each for each in map(json.loads, log) if each["event"] == "done"]
+        proxy.wait_for_exit()  # or the clean-up would signal it again as it ends
     assert sorted(each["path"] for each in records) == sorted(each.path for each in origin.requests)
     assert all(each["truncated"] and each["query_keys"] == ["id"] for each in records)
 
