@@ -130,12 +130,21 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
   void on_input_end() override {
     const bool ends_body = turn_.observer != nullptr && !turn_.has_response &&
                            (turn_.is_upgraded || turn_.reader->ends_at_close());
-    if (ends_body && channel_->input_state() == Layer::State::ended) end_response();
-    if (!has_left())
-      fail(lost_origin(*channel_), has_served_ && !turn_.has_heard ? Retry::if_idempotent : Retry::never);
+    const bool is_orderly = channel_->input_state() == Layer::State::ended;
+    if (ends_body && is_orderly) end_response();
+    if (has_left()) return;
+    turn_.reuse_for = {};
+    // An origin that has answered may close its sending side, and still read the rest of the request.
+    if (is_orderly && turn_.has_response && !turn_.is_upgraded && !is_output_lost_) return;
+    fail(lost_origin(*channel_), has_served_ && !turn_.has_heard ? Retry::if_idempotent : Retry::never);
   }
 
-  void on_output_lost() override { turn_.reuse_for = {}; }
+  // Its answer may still be on the way.
+  void on_output_lost() override {
+    is_output_lost_ = true;
+    turn_.reuse_for = {};
+    if (turn_.has_response) fail(lost_origin(*channel_), Retry::never);
+  }
 
   void on_drained() override {
     if (turn_.observer != nullptr) turn_.observer->on_drained();
@@ -154,6 +163,10 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
   }
 
   bool congested() const override { return channel_->congested(); }
+  bool flush() override {
+    channel_->flush();
+    return !congested();
+  }
   bool is_held_up() const override { return channel_->has_input_waiting(); }
 
   void pause(bool paused) override {
@@ -191,6 +204,7 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
   Timer idle_timer_;
   Turn turn_;
   bool has_served_ = false;
+  bool is_output_lost_ = false;
 };
 
 }  // namespace

@@ -24,6 +24,7 @@ class Http2Stream : public LoopOwned, public virtual Stream {
   void send_data(std::string_view bytes) override;
   void send_end(const Fields& trailers) override;
   bool congested() const override;
+  bool flush() override;
   void pause(bool paused) override;
   bool is_held_up() const override;
 

@@ -144,6 +144,11 @@ void Http2Stream::wake_sender() {
 
 bool Http2Stream::congested() const { return output_.size() >= congested_bytes; }
 
+bool Http2Stream::flush() {
+  owes_drained_ = owes_drained_ || !output_.empty();
+  return output_.empty();
+}
+
 ssize_t Http2Stream::next_frame_size(std::size_t most, std::uint32_t& flags) {
   is_deferred_ = output_.empty() && !output_ended_;
   if (is_deferred_) return NGHTTP2_ERR_DEFERRED;

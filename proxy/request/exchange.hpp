@@ -40,7 +40,7 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
     void on_head(ResponseHead& head) override;
     void on_data(std::string_view bytes) override;
     void on_end(Fields& trailers) override;
-    void on_drained() override { self.regulate(); }
+    void on_drained() override;
     void on_failure(const Refusal& refusal, Retry retry) override { self.on_origin_failure(refusal, retry); }
     Exchange& self;
   };
@@ -99,9 +99,11 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
   // Relay, in exchange_relay.cpp: the request, and then the response.
   Next send_request();
   Next attach();
-  bool has_unsent_body() const { return origin_ && body_.has_unsent(); }
-  Next send_gathered();
-  void send_more_gathered();
+  bool has_upload_backlog() const { return body_.has_unsent() || has_unjudged_bytes(); }
+  Next send_piece();
+  void resume_upload();
+  Next end_if_sent();
+  bool owes_body();
   void on_request_data(std::string_view bytes);
   Next gather(std::string_view bytes);
   Next send_up(std::string_view bytes, bool last);
@@ -126,7 +128,6 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
   Next start_model_call();
   void prepare_model_call();
   bool has_unjudged_bytes() const { return model_call_ && model_call_->has_backlog(); }
-  void judge_backlog();
   Event refuse_model_call(const Refusal& refusal);
   void record_usage();
 
@@ -136,6 +137,7 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
   void note_abort();
   void record();
 
+  bool has_succeeded() const { return audit_.status / 100 == 2; }
   std::size_t most_body_bytes() const { return snapshot_->limits.body_bytes; }
 
   ExchangeState state_;
@@ -143,7 +145,7 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
   std::shared_ptr<const Snapshot> snapshot_;
   AuditScope audit_;
   RequestHead head_;
-  StreamHandle<ServerStream> client_;
+  StreamHandle<ServerStream> client_;  // null once the box has sent all and has its answer
   FromClient from_client_{*this};
   FromOrigin from_origin_{*this};
 
@@ -166,6 +168,7 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
   KeptBody body_{*context_.runtime().buffered_bytes, head_.body};
   Budget::Share kept_head_{*context_.runtime().buffered_bytes};
   Budget::Share kept_listing_{*context_.runtime().buffered_bytes};
+  Budget::Share unfinished_upload_{context_.services().unfinished_uploads};
   Fields trailers_;
 
   Timer silence_{context_.loop(), [this] { on_silence(); }};
@@ -173,8 +176,7 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
   Task message_turn_{context_.loop(), [this] { resume_messages(); }, context_.runtime().time_share.get()};
   Task turn_{context_.loop(), [this] { tell(Event::reconsider); }, context_.runtime().time_share.get()};
   Task backlog_{context_.loop(), [this] { work_off_backlog(); }, context_.runtime().time_share.get()};
-  Task sending_{context_.loop(), [this] { send_more_gathered(); }, context_.runtime().time_share.get()};
-  Task judging_{context_.loop(), [this] { judge_backlog(); }, context_.runtime().time_share.get()};
+  Task upload_turn_{context_.loop(), [this] { resume_upload(); }, context_.runtime().time_share.get()};
 
   int interim_responses_ = 0;
   bool was_reviewed_ = false;

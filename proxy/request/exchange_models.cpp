@@ -12,9 +12,10 @@ Exchange::Next Exchange::start_model_call() {
   const ModelApi api = broker.model_api(*grant_);
   if (api == ModelApi::none && grant_->budgets().empty()) return {};
   const bool is_websocket = protocol_ == Route::Protocol::http1;
-  auto call = ModelCall::start(
-      {api, *grant_, head_, is_websocket, broker.ledger(), context_.runtime().buffered_bytes.get(),
-       messages_ ? &message_tools_ : nullptr, context_.shared_counters([this] { judging_.run_later(); })});
+  auto call =
+      ModelCall::start({api, *grant_, head_, is_websocket, broker.ledger(),
+                        context_.runtime().buffered_bytes.get(), messages_ ? &message_tools_ : nullptr,
+                        context_.shared_counters([this] { upload_turn_.run_later(); })});
   if (!call) return refuse_model_call(call.error());
   model_call_ = *std::move(call);
   return {};
@@ -23,19 +24,6 @@ Exchange::Next Exchange::start_model_call() {
 void Exchange::prepare_model_call() {
   if (!outgoing_) outgoing_ = head_;
   model_call_->prepare(*outgoing_, !injector_ || !(injector_->needs_body() || injector_->rewrites_body()));
-}
-
-void Exchange::judge_backlog() {
-  if (has_left() || !origin_ || !has_unjudged_bytes()) return;
-  guarded([this] {
-    Next next = pass_on({}, false);
-    if (!next && state_.has_request_ended() && !has_unjudged_bytes()) {
-      origin_->send_end(trailers_);
-      next = Event::request_sent;
-    }
-    step(next);
-  });
-  regulate();
 }
 
 // The origin may have the call's start, but never a whole call.

@@ -27,31 +27,42 @@ Exchange::Next Exchange::send_request() {
   if (is_first && model_call_) prepare_model_call();
   audit_.was_sent = true;
   origin_ = checkout_.open(outgoing_ ? *outgoing_ : head_, from_origin_);
-  const bool has_ended = state_.has_request_ended();
-  if (must_rewrite) {
-    if (const Next failed = send_up(std::exchange(body_.bytes, {}), has_ended)) return failed;
-  } else if (model_call_) {
-    if (!is_first) origin_->send_data(body_.bytes);  // what the guard has cleared
-    if (const Next failed = pass_on(is_first ? std::exchange(body_.bytes, {}) : "", has_ended)) return failed;
-  } else {
+  if (!is_first || !(must_rewrite || model_call_)) {
     body_.begin_attempt();
-    return send_gathered();
+    return send_piece();
   }
-  if (has_ended && !has_unjudged_bytes()) origin_->send_end(trailers_);
-  return {};
+  const std::string gathered = std::exchange(body_.bytes, {});
+  const bool has_ended = state_.has_request_ended();
+  const Next failed = must_rewrite ? send_up(gathered, has_ended) : pass_on(gathered, has_ended);
+  return failed ? failed : end_if_sent();
 }
 
-Exchange::Next Exchange::send_gathered() {
-  body_.send_unsent(*origin_, gathered_piece_bytes);
-  if (body_.has_unsent() || !state_.has_request_ended()) return {};
-  origin_->send_end(trailers_);
-  return Event::request_sent;
+// Of what was gathered, or else of what waits for the guard.
+Exchange::Next Exchange::send_piece() {
+  if (body_.has_unsent()) {
+    body_.send_unsent(*origin_, gathered_piece_bytes);
+  } else if (const Next failed = has_unjudged_bytes() ? pass_on({}, false) : Next()) {
+    return failed;
+  }
+  return end_if_sent();
 }
 
-void Exchange::send_more_gathered() {
-  if (has_left() || !has_unsent_body() || state_.is_under_review()) return;
-  guarded([this] { step(send_gathered()); });
+void Exchange::resume_upload() {
+  if (has_left() || !origin_ || state_.is_under_review()) return;
+  guarded([this] { step(send_piece()); });
   regulate();
+}
+
+Exchange::Next Exchange::end_if_sent() {
+  if (!state_.has_request_ended() || has_upload_backlog()) return {};
+  origin_->send_end(trailers_);
+  return state_.has_response_ended() && owes_body() ? Next() : Event::request_sent;
+}
+
+// Whether some of a body that the box has sent whole has yet to leave the process.
+bool Exchange::owes_body() {
+  return !head_.body.is_empty() && state_.has_request_ended() &&
+         (has_upload_backlog() || (origin_ && !origin_->flush()));
 }
 
 // The secret goes into a copy, so what is judged again, logged or quoted never holds it.
@@ -104,11 +115,10 @@ Exchange::Next Exchange::send_up(std::string_view bytes, bool last) {
 }
 
 Exchange::Next Exchange::pass_on(std::string_view bytes, bool last) {
-  if (has_unsent_body()) body_.send_unsent(*origin_, SIZE_MAX);  // they come first
+  if (body_.has_unsent()) body_.send_unsent(*origin_, SIZE_MAX);  // they come first
   if (model_call_) {
     const auto cleared = model_call_->write(bytes, last);
     if (!cleared) return refuse_model_call(cleared.error());
-    if (has_unjudged_bytes() && !model_call_->awaits_verdict()) judging_.run_later();
     bytes = *cleared;
   }
   body_.keep_for_replay(bytes, most_body_bytes(), checkout_.origin_may_decline());
@@ -122,13 +132,12 @@ void Exchange::on_request_end(Fields& trailers) {
   if (!trailers_.empty()) drop_judged_trailers();
   if (injector_) injector_->clean_trailers(trailers_);
   step(Event::request_ended);
+  if (has_upload_backlog() || !client_) regulate();
 }
 
 Exchange::Next Exchange::end_request() {
-  if (const Next failed = send_up({}, true)) return failed;
-  if (has_unjudged_bytes()) return {};
-  origin_->send_end(trailers_);
-  return Event::request_sent;
+  const Next failed = send_up({}, true);
+  return failed ? failed : end_if_sent();
 }
 
 void Exchange::on_origin_failure(const Refusal& refusal, ResponseObserver::Retry retry) {
@@ -162,6 +171,11 @@ void Exchange::FromOrigin::on_data(std::string_view bytes) {
 void Exchange::FromOrigin::on_end(Fields& trailers) {
   self.tell(Event::origin_ended);
   self.relay([&](ResponseSink& sink) { sink.end(trailers); });
+}
+
+void Exchange::FromOrigin::on_drained() {
+  if (!self.client_) self.upload_turn_.run_later();
+  self.regulate();
 }
 
 // An origin that has used up TCP's window goes on only a round trip later. A box can choose where that
@@ -218,11 +232,8 @@ void Exchange::end(Fields& trailers) {
   if (listing_) send_down(std::exchange(listing_, nullptr)->finish());
   clean_trailers(trailers);
   client_->send_end(trailers);
-  if (audit_.status / 100 == 2 && has_unsent_body() && state_.has_request_ended()) {
-    client_ = nullptr;  // the box is done, and its leaving must not cut the body short
-    return step(Event::success_before_sent);
-  }
-  step(audit_.status / 100 == 2 ? Event::success_relayed : Event::other_relayed);
+  if (!has_succeeded()) return step(Event::other_relayed);
+  step(origin_ && owes_body() ? Event::success_before_sent : Event::success_relayed);
 }
 
 // Called when something has moved.
@@ -236,14 +247,17 @@ void Exchange::regulate() {
 
 // A side is read only while the other side keeps up, and the grant is not in doubt.
 void Exchange::apply_back_pressure() {
-  if (has_unsent_body() && !origin_->congested() && !state_.is_under_review()) sending_.run_later();
+  if (origin_ && has_upload_backlog() && !origin_->congested() && !state_.is_under_review() &&
+      !(model_call_ && model_call_->awaits_verdict())) {
+    upload_turn_.run_later();
+  }
   const bool has_backlog = filter_ != nullptr && filter_->has_backlog();
   const bool is_client_full = client_ && client_->congested();
   const bool holds_origin = is_client_full || has_backlog || state_.is_under_review();
   if (has_backlog && !is_client_full) backlog_.run_later();
   if (origin_) origin_->pause(holds_origin);
   if (client_) {
-    client_->pause(state_.is_under_review() || has_unjudged_bytes() || has_unsent_body() ||
+    client_->pause(state_.is_under_review() || has_upload_backlog() ||
                    (messages_ && messages_->is_waiting()) ||
                    (origin_ ? origin_->congested() : !state_.takes_body_in()));
   }

@@ -254,6 +254,15 @@ bool Server::is_drained() const {
   return budgets.connections->used() + budgets.requests->used() == 0 || SteadyClock::now() >= drain_ends_;
 }
 
+void Server::finish_uploads() {
+  on_each_thread([](WorkerThread& /*by now, each that was answered is counted*/) {});
+  std::unique_lock lock(changing_);
+  const Deadline deadline = SteadyClock::now() + snapshots_->limits.drain_timeout;
+  lock.unlock();
+  while (services_.unfinished_uploads.used() > 0 && SteadyClock::now() < deadline)
+    std::this_thread::sleep_for(Duration(10));
+}
+
 void Server::on_each_thread(const std::function<void(WorkerThread&)>& work) {
   for (const auto& worker_thread : worker_threads_)
     run_on(worker_thread->loop(), [&] { work(*worker_thread); });

@@ -88,6 +88,8 @@ class Server {
   void drain();
   // Whether they all have, or their time is up.
   bool is_drained() const;
+  // Waits, as long as a drain may, for the uploads that origins have accepted and not yet read.
+  void finish_uploads();
 
  private:
   void on_each_thread(const std::function<void(WorkerThread&)>& work);

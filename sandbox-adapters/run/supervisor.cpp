@@ -157,6 +157,7 @@ int run_in_box(const LoadedConfig& loaded, BoxSpec spec, workspace::MirrorSet& m
                                "rules hold from now on");
   });
   const int status = box->wait();
+  server.finish_uploads();
   server.record({"end", loaded.box, {{"exit_status", std::int64_t{status}}}});
   return status;
 }

@@ -55,34 +55,6 @@ def large_call():
     return json.dumps(message).encode()
 
 
-def test_a_large_judged_body_arrives_whole_though_the_origin_accepts_first_and_the_box_leaves(pairing):
-    has_left = threading.Event()
-
-    def accept_then_read(request):
-        request.respond(202)
-        has_left.wait(DEADLINE)
-        request.body
-
-    origin, body = pairing.origin(accept_then_read), large_call()
-    proxy = pairing.serve([origin.endpoint(SEARCH, provider="api")])
-    client = proxy.client()
-    assert client.post(origin.url("/mcp"), body, JSON).status == 202
-    client.close()
-    has_left.set()
-    origin.wait_until_handled()
-    assert origin.only_request().body == body
-    assert (proxy.only_record()["status"], "incomplete" in proxy.only_record()) == (202, False)
-    proxy.wait_for_metric("keyweir_buffered_bytes", 0)
-
-
-def test_an_origin_that_accepts_first_and_never_reads_is_given_up_and_the_record_says_so(lab):
-    origin = lab.origin(lambda request: (request.respond(202), origin.stopped.wait()), protocol="h2")
-    proxy = lab.serve([origin.endpoint(SEARCH)], limits={"idle_timeout": "5s"})
-    assert proxy.client("h2").post(origin.url("/mcp"), large_call(), JSON).status == 202
-    record = proxy.only_record()
-    assert (record["status"], record["incomplete"]) == (202, True)
-
-
 def test_a_large_judged_body_that_is_refused_midway_is_sent_again_from_its_start(lab):
     def refuse_once(request):
         if len(origin.requests) > 1:

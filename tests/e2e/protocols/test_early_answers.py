@@ -1,0 +1,122 @@
+"""An origin that answers 2xx first, and reads the body afterwards, still gets all of it."""
+
+import json
+import random
+import threading
+
+import pytest
+
+from harness import DEADLINE, JSON, wait_until
+from harness.vendor import Vendor
+
+JUDGED = {"request": "POST /mcp", "mcp": {"tools": ["search"]}}
+LIMITS = {"body_bytes": "16MiB", "drain_timeout": "10m"}
+TEXT = random.Random(1).randbytes(6_000_000).hex()  # more than the kernel's buffers take
+PARAMS = {"name": "search", "arguments": {"text": TEXT}}
+BODY = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": PARAMS}).encode()
+
+
+class Accepting:
+    """A handler that answers at once, and reads only when it is told to."""
+
+    def __init__(self, closing=None):
+        self.closing = closing  # of its sending side: the name of a method of the wire
+        self.may_read = threading.Event()
+
+    def __call__(self, request):
+        request.respond(202)
+        if self.closing:
+            getattr(request.connection.wire, self.closing)()
+        self.may_read.wait(DEADLINE)
+        request.body
+
+    def read(self, origin):
+        self.may_read.set()
+        origin.wait_until_handled()
+        return origin.only_request().body
+
+
+def post_and_leave(proxy, origin):
+    client = proxy.client()
+    assert client.post(origin.url("/mcp"), BODY, JSON).status == 202
+    client.close()
+
+
+def outcome(proxy):
+    record = proxy.only_record()
+    return record["status"], record.get("incomplete", False)
+
+
+@pytest.mark.parametrize("protocol, closing", [("h1", None), ("h1", "half_close"), ("h2", None)])
+def test_a_judged_body_arrives_whole_after_the_box_has_left(each_client, protocol, closing):
+    handler = Accepting(closing)
+    origin = each_client.origin(handler, protocol=protocol)
+    proxy = each_client.serve([origin.endpoint(JUDGED, provider="api")], limits=LIMITS)
+    post_and_leave(proxy, origin)
+    assert handler.read(origin) == BODY
+    assert outcome(proxy) == (202, False)
+    proxy.wait_for_metric("keyweir_buffered_bytes", 0)
+
+
+def test_a_streamed_body_arrives_whole_after_the_origin_has_closed_its_sending_side(each_client):
+    handler = Accepting("send_close_notify")
+    origin = each_client.origin(handler)
+    proxy = each_client.serve([origin.endpoint()])
+    upload = proxy.client().open("POST", origin.url())
+    assert upload.status == 202
+    handler.may_read.set()
+    upload.send(BODY)
+    upload.end()
+    assert handler.read(origin) == BODY
+
+
+def test_a_model_call_that_the_guard_has_yet_to_read_arrives_whole(lab):
+    handler = Accepting()
+    rule = {"request": "POST /v1/messages", "body": {"model": "small"}}
+    vendor = Vendor(lab, "anthropic", handler, **rule)
+    call = json.dumps({"model": "small", "messages": [{"role": "user", "content": TEXT}]}).encode()
+    assert vendor.post("/v1/messages", call, JSON).status == 202
+    vendor.client.close()
+    assert handler.read(vendor.origin) == call
+    assert outcome(vendor.proxy) == (202, False)
+
+
+def test_a_drain_waits_for_the_rest(each_origin):
+    handler = Accepting()
+    origin = each_origin.origin(handler)
+    proxy = each_origin.serve([origin.endpoint(JUDGED)], limits=LIMITS)
+    post_and_leave(proxy, origin)
+    proxy.process.terminate()
+    wait_until(lambda: not proxy.is_listening(), "the listener to close")
+    assert handler.read(origin) == BODY
+    proxy.wait_for_exit()
+    assert outcome(proxy) == (202, False)
+
+
+@pytest.mark.rig("bwrap", "curl")
+def test_a_run_waits_for_the_rest(lab, box):
+    handler = Accepting()
+    origin = lab.origin(handler)
+    lab.configure([origin.endpoint(JUDGED)], limits=LIMITS)
+    box.write("call.json", BODY)
+    script = f"""curl -sS -w %{{http_code}} -H Expect: --json @call.json {origin.url("/mcp")}; echo"""
+    with box.started("sh", "-c", script) as session:
+        session.expect("202")
+        assert handler.read(origin) == BODY
+
+
+@pytest.mark.parametrize("fault", ["closes", "never reads"])
+def test_the_record_shows_a_body_that_the_origin_did_not_take(lab, fault):
+    has_left = threading.Event()
+
+    def accept(request):
+        request.respond(202)
+        (has_left if fault == "closes" else origin.stopped).wait(DEADLINE)
+        request.connection.wire.close()
+
+    origin = lab.origin(accept)
+    patience = "10m" if fault == "closes" else "1s"
+    proxy = lab.serve([origin.endpoint(JUDGED)], limits={**LIMITS, "idle_timeout": patience})
+    post_and_leave(proxy, origin)
+    has_left.set()
+    assert outcome(proxy) == (202, True)
