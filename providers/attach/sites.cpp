@@ -43,8 +43,6 @@ std::optional<Account::CapturedToken> Account::captured_token_in(const RequestHe
 }
 
 void Site::add(const Account& account) {
-  patterns->add(account.known);
-  if (only_shared_) return;
   if (account.retired || std::count(accounts.begin(), accounts.end(), &account) > 0) return;
   const Provider& provider = *account.provider;
   accounts.push_back(&account);
@@ -81,13 +79,21 @@ const Site* Sites::find(const Host& host, std::uint16_t port) const {
   if (matching.empty()) return nullptr;
 
   const std::lock_guard lock(mutex_);
-  const auto [entry, is_new] = sites_.try_emplace(matching, only_shared_);
-  if (is_new) {
-    for (const Claim* claim : entry->first) {
-      for (const Account* account : claim->accounts) entry->second.add(*account);
-    }
-  }
-  return &entry->second;
+  const auto known = sites_.find(matching);
+  return known != sites_.end() ? &known->second : &add_site(matching);
+}
+
+const Site& Sites::add_site(const std::vector<const Claim*>& claims) const {
+  std::vector<const Account*> accounts;
+  for (const Claim* claim : claims)
+    accounts.insert(accounts.end(), claim->accounts.begin(), claim->accounts.end());
+  PatternCache::Sources sources;
+  for (const Account* account : accounts) sources.insert(account->known);
+  std::shared_ptr<PatternCache>& patterns = patterns_[sources];
+  if (!patterns) patterns = std::make_shared<PatternCache>(only_shared_, std::move(sources));
+  Site& site = sites_.try_emplace(claims, patterns).first->second;
+  for (const Account* account : accounts) site.add(*account);
+  return site;
 }
 
 }  // namespace keyweir

@@ -41,9 +41,9 @@ struct Account {
 // The providers that share a host and port, with what they ask of its requests merged.
 class Site {
  public:
-  // With `only_shared`, it has nothing but `patterns`, of the values that boxes share.
-  explicit Site(bool only_shared = false)
-      : patterns(std::make_shared<PatternCache>(only_shared)), only_shared_(only_shared) {}
+  explicit Site(std::shared_ptr<PatternCache> cache = std::make_shared<PatternCache>(false,
+                                                                                     PatternCache::Sources()))
+      : patterns(std::move(cache)) {}
 
   const std::shared_ptr<PatternCache> patterns;  // of all that responses from here must not hold
   std::vector<const Account*> accounts;
@@ -55,14 +55,12 @@ class Site {
   mutable std::atomic<Deadline> primed_until{};
 
   void add(const Account& account);
-
- private:
-  bool only_shared_;
 };
 
 // Finds a host's providers at a cost that does not grow with their number. Safe to share between threads.
 class Sites {
  public:
+  // With `only_shared`, a site has nothing but `patterns`, of the values that boxes share.
   explicit Sites(bool only_shared = false) : only_shared_(only_shared) {}
 
   // The account must outlive this object, and all are added before the first `find`.
@@ -80,12 +78,16 @@ class Sites {
     std::size_t operator()(std::string_view text) const { return std::hash<std::string_view>()(text); }
   };
 
+  const Site& add_site(const std::vector<const Claim*>& claims) const;
+
   bool only_shared_;
   // By what follows the pattern's last wildcard.
   std::unordered_map<std::string, std::vector<Claim>, TextHash, std::equal_to<>> claims_;
   mutable std::mutex mutex_;
   // The config's patterns bound the keys; the names that a box makes up do not add to them.
   mutable std::map<std::vector<const Claim*>, Site> sites_;
+  // Hosts with the same providers are scrubbed of the same values, which may be thousands.
+  mutable std::map<PatternCache::Sources, std::shared_ptr<PatternCache>> patterns_;
 };
 
 }  // namespace keyweir

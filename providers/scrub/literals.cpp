@@ -13,19 +13,22 @@ constexpr std::size_t longest_anchor = 64;
 constexpr std::size_t longest_head = 5;
 constexpr std::size_t shortest_tail = 16;  // a shorter one could be an ordinary word
 constexpr std::size_t least_filter_words = 1024;
+// Past this size a filter is kept denser, since a sparse one would no longer fit the processor's cache.
+constexpr std::size_t most_sparse_filter_words = 16384;
 
-std::string_view head_of(const Literal& literal) {
-  const std::string_view text = literal.text.reveal();
-  return text.substr(0, std::min(longest_head, text.size() - std::min(text.size(), shortest_tail)));
+std::string_view head_of(std::string_view literal) {
+  return literal.substr(0, std::min(longest_head, literal.size() - std::min(literal.size(), shortest_tail)));
 }
 
-std::string_view tail_of(const Literal& literal) {
-  return literal.text.reveal().substr(head_of(literal).size());
+std::string_view tail_of(std::string_view literal) { return literal.substr(head_of(literal).size()); }
+
+std::uint32_t hash_of(std::string_view anchor) {
+  return static_cast<std::uint32_t>(std::hash<std::string_view>()(anchor));
 }
 
 std::size_t anchor_size_for(const std::vector<Literal>& literals) {
   std::size_t size = longest_anchor;
-  for (const Literal& literal : literals) size = std::min(size, tail_of(literal).size());
+  for (const Literal& literal : literals) size = std::min(size, tail_of(literal.text.reveal()).size());
   return size;
 }
 
@@ -36,38 +39,34 @@ std::size_t gram_size_for(std::size_t anchor_size) {
 
 bool is_base64_digit(char c) { return is_letter(c) || is_digit(c) || contains("+/-_", {&c, 1}); }
 
-Match match_of(const Literal& literal, std::string_view text, std::size_t tail_begin) {
-  const bool has_head = text.substr(0, tail_begin).ends_with(head_of(literal));
-  const std::size_t begin = tail_begin - (has_head ? head_of(literal).size() : 0);
-  const std::size_t end = tail_begin + tail_of(literal).size();
-  Match match{begin, end, begin, end};
-  if (literal.shares_digit_before && begin > 0 && is_base64_digit(text[begin - 1])) --match.mask_begin;
-  if (literal.shares_digit_after && end < text.size() && is_base64_digit(text[end])) {
-    const std::string_view padding = text.substr(end + 1, 2);
-    match.mask_end += 1 + std::min(padding.find_first_not_of('='), padding.size());
-  }
-  return match;
-}
-
 }  // namespace
 
 GramFilter::GramFilter(std::size_t grams)
-    : words_(std::bit_ceil(std::max(grams, least_filter_words))), last_index_(words_.size() - 1) {}
+    : words_(std::bit_ceil(
+          std::max(std::clamp(grams, least_filter_words, most_sparse_filter_words), grams / 4))),
+      last_index_(words_.size() - 1) {}
 
-LiteralSet::LiteralSet(std::vector<Literal> literals)
-    : literals_(std::move(literals)),
-      anchor_size_(anchor_size_for(literals_)),
+LiteralSet::LiteralSet(const std::vector<Literal>& literals)
+    : anchor_size_(anchor_size_for(literals)),
       gram_size_(gram_size_for(anchor_size_)),
-      grams_(literals_.size() * stride()),
-      first_grams_(literals_.size()) {
+      grams_(literals.size() * stride()),
+      first_grams_(literals.size()) {
   std::memset(&gram_mask_, 0xff, gram_size_);
-  for (const Literal& literal : literals_) {
-    const std::size_t offset = choose_anchor(tail_of(literal));
-    const std::string_view anchor = tail_of(literal).substr(offset, anchor_size_);
+  entries_.reserve(literals.size());
+  for (const Literal& literal : literals) {
+    const std::string_view text = literal.text.reveal();
+    const std::size_t offset = choose_anchor(tail_of(text));
+    const std::string_view anchor = tail_of(text).substr(offset, anchor_size_);
     for (std::size_t at = 0; at < stride(); ++at) grams_.add(gram_at(anchor, at));
     first_grams_.add(gram_at(anchor, 0));
-    anchors_.emplace(anchor, Anchor{&literal, offset});
+    entries_.push_back({hash_of(anchor), static_cast<std::uint32_t>(offset),
+                        static_cast<std::uint32_t>(texts_.reveal().size()),
+                        static_cast<std::uint32_t>(text.size()), literal.shares_digit_before,
+                        literal.shares_digit_after});
+    texts_.append(text);
   }
+  std::sort(entries_.begin(), entries_.end(),
+            [](const Entry& a, const Entry& b) { return a.anchor_hash < b.anchor_hash; });
 }
 
 // Near the end, because tokens begin with text that others share and anyone can send. One that does not
@@ -106,13 +105,27 @@ void LiteralSet::find(std::string_view text, std::vector<Match>& matches) const 
   }
 }
 
+Match LiteralSet::match_of(const Entry& entry, std::string_view text, std::size_t tail_begin) const {
+  const std::string_view head = head_of(text_of(entry));
+  const std::size_t begin = tail_begin - (text.substr(0, tail_begin).ends_with(head) ? head.size() : 0);
+  const std::size_t end = tail_begin + entry.size - head.size();
+  Match match{begin, end, begin, end};
+  if (entry.shares_digit_before && begin > 0 && is_base64_digit(text[begin - 1])) --match.mask_begin;
+  if (entry.shares_digit_after && end < text.size() && is_base64_digit(text[end])) {
+    const std::string_view padding = text.substr(end + 1, 2);
+    match.mask_end += 1 + std::min(padding.find_first_not_of('='), padding.size());
+  }
+  return match;
+}
+
 void LiteralSet::match_anchor_at(std::string_view text, std::size_t at, std::vector<Match>& matches) const {
-  const auto candidates = anchors_.equal_range(text.substr(at, anchor_size_));
-  for (auto candidate = candidates.first; candidate != candidates.second; ++candidate) {
-    const auto [literal, offset] = candidate->second;
-    if (offset <= at && text.substr(at - offset).starts_with(tail_of(*literal))) {
-      matches.push_back(match_of(*literal, text, at - offset));
-    }
+  const std::uint32_t hash = hash_of(text.substr(at, anchor_size_));
+  const auto is_before = [hash](const Entry& entry) { return entry.anchor_hash < hash; };
+  for (auto entry = std::partition_point(entries_.begin(), entries_.end(), is_before);
+       entry != entries_.end() && entry->anchor_hash == hash; ++entry) {
+    const std::size_t offset = entry->anchor_offset;
+    if (offset <= at && text.substr(at - offset).starts_with(tail_of(text_of(*entry))))
+      matches.push_back(match_of(*entry, text, at - offset));
   }
 }
 

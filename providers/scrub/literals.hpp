@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <cstring>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "base/crypto/secret.hpp"
@@ -56,7 +55,7 @@ class GramFilter {
 class LiteralSet {
  public:
   // None may be empty.
-  explicit LiteralSet(std::vector<Literal> literals);
+  explicit LiteralSet(const std::vector<Literal>& literals);
 
   std::size_t anchor_size() const { return anchor_size_; }
 
@@ -64,11 +63,19 @@ class LiteralSet {
   void find(std::string_view text, std::vector<Match>& matches) const;
 
  private:
-  struct Anchor {
-    const Literal* literal;
-    std::size_t offset;  // in the tail
+  // Old secrets are scrubbed for a day, so there may be tens of thousands of these.
+  struct Entry {
+    std::uint32_t anchor_hash;
+    std::uint32_t anchor_offset;  // in the tail
+    std::uint32_t start;          // in `texts_`
+    std::uint32_t size;
+    bool shares_digit_before;
+    bool shares_digit_after;
   };
 
+  std::string_view text_of(const Entry& entry) const {
+    return texts_.reveal().substr(entry.start, entry.size);
+  }
   std::size_t stride() const { return anchor_size_ - gram_size_ + 1; }
   // Eight bytes must be readable at `bytes`.
   Gram load_gram(const char* bytes) const {
@@ -79,15 +86,16 @@ class LiteralSet {
   Gram gram_at(std::string_view text, std::size_t at) const;
   std::size_t next_suspect(std::string_view text, std::size_t sample) const;
   std::size_t choose_anchor(std::string_view tail) const;
+  Match match_of(const Entry& entry, std::string_view text, std::size_t tail_begin) const;
   void match_anchor_at(std::string_view text, std::size_t at, std::vector<Match>& matches) const;
 
-  std::vector<Literal> literals_;
   std::size_t anchor_size_;
   std::size_t gram_size_;
   Gram gram_mask_ = 0;
   GramFilter grams_;
   GramFilter first_grams_;
-  std::unordered_multimap<std::string_view, Anchor> anchors_;
+  Secret texts_;
+  std::vector<Entry> entries_;  // by their anchors' hashes
 };
 
 }  // namespace keyweir::scrub

@@ -11,8 +11,6 @@
 
 namespace keyweir {
 
-void PatternCache::add(std::shared_ptr<const KnownValues> values) { sources_.insert(std::move(values)); }
-
 bool PatternCache::is_ready() {
   const std::lock_guard lock(mutex_);
   return version() <= built_->version + most_inline_values;

@@ -17,13 +17,12 @@ class SecretPatterns;
 // Safe to share between threads.
 class PatternCache : public std::enable_shared_from_this<PatternCache> {
  public:
+  using Sources = std::set<std::shared_ptr<const KnownValues>>;
+
   static constexpr std::uint64_t most_inline_values = 32;
 
   // With `only_shared`, it takes only the values that boxes share.
-  explicit PatternCache(bool only_shared) : only_shared_(only_shared) {}
-
-  // All are added before any other call.
-  void add(std::shared_ptr<const KnownValues> values);
+  PatternCache(bool only_shared, Sources sources) : only_shared_(only_shared), sources_(std::move(sources)) {}
 
   // Whether `current` would be quick.
   bool is_ready();
@@ -49,7 +48,7 @@ class PatternCache : public std::enable_shared_from_this<PatternCache> {
   bool start_building();
 
   const bool only_shared_;
-  std::set<std::shared_ptr<const KnownValues>> sources_;
+  const Sources sources_;
   std::mutex mutex_;
   std::uint64_t global_version_ = 0;
   std::uint64_t version_ = 0;

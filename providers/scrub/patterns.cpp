@@ -140,13 +140,13 @@ SecretPatterns::SecretPatterns(std::span<const std::string_view> secrets,
                                std::shared_ptr<const SecretPatterns> earlier, scrub::Vectors vectors)
     : SecretPatterns(scrub::literals_of(secrets), std::move(earlier), vectors) {}
 
-SecretPatterns::SecretPatterns(std::vector<scrub::Literal> literals,
+SecretPatterns::SecretPatterns(const std::vector<scrub::Literal>& literals,
                                std::shared_ptr<const SecretPatterns> earlier, scrub::Vectors vectors)
     : alphabet_(scrub::alphabet_for(literals)),
       reach_(scrub::reach_of(literals)),
       widest_gap_(scrub::widest_gap_of(literals)),
       next_escape_(scrub::choose_escape_finder(scrub::repertoire_for(literals), vectors)),
-      literals_(std::move(literals)),
+      literals_(literals),
       shortest_(literals_.anchor_size()),
       earlier_(std::move(earlier)) {
   if (!earlier_) return;

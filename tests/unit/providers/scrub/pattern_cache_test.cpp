@@ -26,12 +26,13 @@ bool finds_token(const std::shared_ptr<const SecretPatterns>& patterns, int numb
 
 TEST_CASE("a thread builds many boxes' patterns, and a caller only those of new values") {
   constexpr int boxes = 200;
-  const auto shared = std::make_shared<PatternCache>(true);
+  PatternCache::Sources sources;
   std::shared_ptr<KnownValues> last;
   for (int number = 0; number < boxes; ++number) {
-    shared->add(last = std::make_shared<KnownValues>());
+    sources.insert(last = std::make_shared<KnownValues>());
     share_token(*last, number);
   }
+  const auto shared = std::make_shared<PatternCache>(true, sources);
   REQUIRE_FALSE(shared->is_ready());
   const auto built = std::make_shared<std::promise<void>>();
   const auto done = built->get_future();
@@ -44,14 +45,23 @@ TEST_CASE("a thread builds many boxes' patterns, and a caller only those of new 
   for (int number = 0; number <= boxes; ++number) CHECK(finds_token(patterns, number));
 }
 
+TEST_CASE("each of thousands of old values is found, and no other") {
+  constexpr int count = 3000;
+  std::vector<std::string> tokens(count);
+  for (int number = 0; number < count; ++number) tokens[number] = token_of(2 * number);
+  const auto patterns =
+      std::make_shared<const SecretPatterns>(std::vector<std::string_view>(tokens.begin(), tokens.end()));
+  for (int number = 0; number < 2 * count; ++number)
+    REQUIRE(finds_token(patterns, number) == (number % 2 == 0));
+}
+
 TEST_CASE("a box's own patterns have values that are short or not shared") {
   const auto values = std::make_shared<KnownValues>();
   std::vector<Secret> parts;
   parts.emplace_back("made-up-9");
   values->add_captured(std::move(parts));
   for (const bool only_shared : {false, true}) {
-    const auto cache = std::make_shared<PatternCache>(only_shared);
-    cache->add(values);
+    const auto cache = std::make_shared<PatternCache>(only_shared, PatternCache::Sources{values});
     const auto patterns = cache->current();
     CHECK((patterns && !patterns->find("made-up-9").empty()) == !only_shared);
   }
