@@ -45,7 +45,7 @@ class Network : public std::enable_shared_from_this<Network> {
   std::shared_ptr<const Secret> cached_parent_password() const;
   void forget_parent_password() const;
 
-  // Reading the system's roots blocks, and many runs never need them, so it waits for the first need.
+  // Reading the system's roots blocks, so it is done on another thread. If that fails, it may be tried again.
   bool has_system_roots() const { return has_system_roots_; }
   // Null if the system gives no thread.
   std::shared_ptr<RootLoads::Ticket> fetch_system_roots(std::function<void()> on_ready) const;

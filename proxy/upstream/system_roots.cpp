@@ -38,7 +38,7 @@ std::string SystemRoots::file() {
 Result<void> SystemRoots::read() {
   const std::string name = file();
   ERR_clear_error();
-  const Owned<BIO, BIO_free> input(BIO_new_file(name.c_str(), "r"));
+  const Owned<BIO, BIO_free> input(BIO_new_file(name.c_str(), "re"));
   const int cause = ERR_SYSTEM_ERROR(ERR_peek_error()) ? ERR_GET_REASON(ERR_peek_error()) : 0;
   unsigned char* bytes = nullptr;
   long size = 0;

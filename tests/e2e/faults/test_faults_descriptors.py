@@ -83,19 +83,6 @@ def test_a_dial_is_refused_as_overloaded(each_client):
     assert origin.targets == ["/again"]
 
 
-def test_a_dial_that_takes_the_last_descriptor_does_not_lose_the_systems_roots(lab):
-    origin = lab.origin()
-    lab.env["SSL_CERT_FILE"] = str(lab.roots_file)
-    proxy = lab.serve([origin.endpoint()], network={"trust": []})
-    client = connected(proxy, origin)
-    for limit in range(3, 100):
-        with starved(proxy, limit):
-            if (outcome := client.attempt("GET", origin.url())) != "overloaded":
-                break
-    assert outcome == "upstream_tls" and not origin.requests
-    assert client.get(origin.url("/again")).status == 200
-
-
 @pytest.mark.parametrize(
     "reference", ["file:~/api.secret", {"command": ["cat", "~/api.secret"]}], ids=["file", "command"]
 )

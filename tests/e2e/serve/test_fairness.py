@@ -248,15 +248,15 @@ def test_a_long_url_is_judged_as_a_short_one_is(lab):
         assert box.client().attempt("PUT", origin.url(f"/bucket/{name}?acl"), signed) == "no_matching_rule"
 
 
-def test_the_systems_roots_are_read_off_the_event_loop_after_each_reload(lab):
+def test_the_systems_roots_are_read_off_the_event_loop_and_before_they_are_needed(lab):
     roots = lab.path / "roots"
     os.mkfifo(roots)
     lab.env["SSL_CERT_FILE"] = str(roots)
     secure, plain = lab.origin(), lab.origin(host="plain.test", tls=False)
     proxy = lab.serve([secure.endpoint(), plain.endpoint()], network={"trust": []})
     for _ in range(2):
-        waiting = in_background(proxy.client().attempt, "GET", secure.url())
         with roots.open("w") as file:  # which returns once the proxy is reading
+            waiting = in_background(proxy.client().attempt, "GET", secure.url())
             assert proxy.client().attempt("GET", plain.url()) == 200
             file.write(trusted_authority().certificate)
         assert waiting.result() == 200
