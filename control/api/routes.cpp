@@ -226,9 +226,7 @@ HttpResponse answer_held_request(const ApiCall& call) {
 }
 
 HttpResponse list_temporary_grants(const ApiCall& call) {
-  json::array all;
-  for (const GrantTerms& grant : call.services.control.grants()) all.push_back(to_message(grant));
-  return api_reply(200, json::object{{"grants", std::move(all)}});
+  return api_reply(200, json::object{{"grants", to_messages(call.services.control.grants())}});
 }
 
 HttpResponse revoke_temporary_grant(const ApiCall& call) {

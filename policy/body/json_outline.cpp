@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "policy/condition/datum.hpp"
+#include "policy/condition/json_data.hpp"
 
 namespace keyweir {
 namespace {
@@ -136,12 +136,10 @@ class OutlineBuilder {
 }  // namespace
 
 boost::json::value read_json_outline(std::string_view text) {
-  boost::json::parse_options options;
-  options.max_depth = 64;
-  boost::json::basic_parser<OutlineBuilder> parser(options);
+  boost::json::basic_parser<OutlineBuilder> parser(strict_json_options());
   boost::system::error_code error;
   if (parser.write_some(false, text.data(), text.size(), error) < text.size() || error)
-    throw BodyFault("it is not JSON in UTF-8, nested at most 64 deep");
+    throw not_strict_json();
   // Servers differ in which of the values they take.
   if (parser.handler().repeats_key) throw BodyFault("an object has the same key twice");
   return parser.handler().values.release();

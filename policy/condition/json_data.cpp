@@ -142,13 +142,15 @@ class DatumBuilder {
   std::string text_;
 };
 
+}  // namespace
+
 boost::json::parse_options strict_json_options() {
   boost::json::parse_options options;
   options.max_depth = 64;
   return options;
 }
 
-}  // namespace
+BodyFault not_strict_json() { return BodyFault("it is not JSON in UTF-8, nested at most 64 deep"); }
 
 struct JsonData::Parser {
   void write(bool has_more, std::string_view piece) {
@@ -156,8 +158,7 @@ struct JsonData::Parser {
     // Once the value has ended, the library looks at nothing more.
     const std::size_t taken =
         events.done() ? 0 : events.write_some(has_more, piece.data(), piece.size(), error);
-    if (error || piece.find_first_not_of(" \t\r\n", taken) != std::string_view::npos)
-      throw BodyFault("it is not JSON in UTF-8, nested at most 64 deep");
+    if (error || piece.find_first_not_of(" \t\r\n", taken) != std::string_view::npos) throw not_strict_json();
   }
 
   Parser(const KeyPaths* paths, DatumQuota& quota) : events(strict_json_options(), paths, &quota) {}
