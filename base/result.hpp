@@ -42,7 +42,8 @@ class [[nodiscard]] Result {
 template <class E>
 class [[nodiscard]] Result<void, E> {
  public:
-  Result() = default;
+  // NOLINTNEXTLINE(modernize-use-equals-default): `{}` would then fill the room for an error with zeros
+  Result() {}
   Result(E error) : error_(std::move(error)) {}
 
   explicit operator bool() const { return !error_; }

@@ -16,21 +16,16 @@ std::size_t Fields::count(std::string_view name) const {
                        [&](const Entry& entry) { return iequals(view(entry).name, name); });
 }
 
-std::vector<std::string_view> Fields::members_of(std::string_view name) const {
+std::vector<std::string_view> Fields::list(std::string_view name) const {
   std::vector<std::string_view> members;
-  for (const Field field : *this) {
-    if (!iequals(field.name, name)) continue;
-    for (std::size_t start = 0, end = 0; start < field.value.size(); start = end + 1) {
-      end = std::min(field.value.find(',', start), field.value.size());
-      const std::string_view member = trim(field.value.substr(start, end - start));
-      if (!member.empty()) members.push_back(member);
-    }
-  }
+  for_each_member(name, [&](std::string_view member) { members.push_back(member); });
   return members;
 }
 
 bool Fields::lists(std::string_view name, std::string_view member) const {
-  return may_have(name) && is_among(member, members_of(name));
+  bool is_listed = false;
+  for_each_member(name, [&](std::string_view each) { is_listed = is_listed || iequals(each, member); });
+  return is_listed;
 }
 
 Fields::Entry Fields::store(std::string_view name, std::string_view value) {

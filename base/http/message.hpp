@@ -50,10 +50,20 @@ class Fields {
   }
   std::size_t count(std::string_view name) const;
   // The members of a comma-separated field, over all its lines.
-  std::vector<std::string_view> list(std::string_view name) const {
-    return may_have(name) ? members_of(name) : std::vector<std::string_view>();
-  }
+  std::vector<std::string_view> list(std::string_view name) const;
   bool lists(std::string_view name, std::string_view member) const;
+  template <class Visitor>
+  void for_each_member(std::string_view name, Visitor visit) const {
+    if (!may_have(name)) return;
+    for (const Field field : *this) {
+      if (!iequals(field.name, name)) continue;
+      for (std::size_t start = 0, end = 0; start < field.value.size(); start = end + 1) {
+        end = std::min(field.value.find(',', start), field.value.size());
+        const std::string_view member = trim(field.value.substr(start, end - start));
+        if (!member.empty()) visit(member);
+      }
+    }
+  }
 
   // For a usual head, so that it is not grown a field at a time.
   void make_room();
@@ -75,7 +85,6 @@ class Fields {
   }
   Entry store(std::string_view name, std::string_view value);
   std::optional<std::string_view> search(std::string_view name) const;
-  std::vector<std::string_view> members_of(std::string_view name) const;
 
   // Most names that are looked up are not there, and one bit for each name that was added shows it.
   static constexpr std::uint64_t bit_of(std::string_view name) {

@@ -77,8 +77,10 @@ std::string_view after_authority(std::string_view path) {
 
 std::vector<QueryParameter> split_query(std::string_view query, std::string_view separators) {
   std::vector<QueryParameter> parameters;
-  if (query.empty()) return parameters;
-  for (const std::string_view text : split(query, separators)) {
+  while (!query.empty()) {
+    const std::string_view text =
+        query.substr(0, separators.size() == 1 ? query.find(separators[0]) : query.find_first_of(separators));
+    query.remove_prefix(std::min(text.size() + 1, query.size()));
     if (text.empty()) continue;
     const std::string_view key = text.substr(0, text.find('='));
     parameters.push_back({key, text.substr(std::min(key.size() + 1, text.size())), text});

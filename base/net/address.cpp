@@ -52,6 +52,15 @@ const KnownRanges& known_ranges() {
   return ranges;
 }
 
+AddressClass look_up_class(const IpAddress& address) {
+  const KnownRanges& known = known_ranges();
+  const IpAddress real = address.unwrapped();
+  if (known.forbidden.contain(real)) return AddressClass::forbidden;
+  const bool global =
+      known.unicast.contain(real) && (!known.special.contain(real) || known.special_but_global.contain(real));
+  return global ? AddressClass::public_unicast : AddressClass::non_public;
+}
+
 // The last address of all is followed by the first.
 IpAddress successor(const IpAddress& address) {
   std::vector<std::uint8_t> bytes(address.bytes().begin(), address.bytes().end());
@@ -138,13 +147,11 @@ IpAddress Cidr::with_host_bits(bool set) const {
   return end;
 }
 
+// Each request asks about its connection's address, which is mostly that of the one before.
 AddressClass classify(const IpAddress& address) {
-  const KnownRanges& known = known_ranges();
-  const IpAddress real = address.unwrapped();
-  if (known.forbidden.contain(real)) return AddressClass::forbidden;
-  const bool global =
-      known.unicast.contain(real) && (!known.special.contain(real) || known.special_but_global.contain(real));
-  return global ? AddressClass::public_unicast : AddressClass::non_public;
+  thread_local std::optional<std::pair<IpAddress, AddressClass>> last;
+  if (!last || last->first != address) last.emplace(address, look_up_class(address));
+  return last->second;
 }
 
 std::vector<IpAddress> distinct_addresses(std::vector<Cidr> ranges) {

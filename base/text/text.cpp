@@ -1,6 +1,7 @@
 #include "base/text/text.hpp"
 
 #include <charconv>
+#include <cstring>
 #include <limits>
 #include <numeric>
 
@@ -35,7 +36,36 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+// Eight bytes in lower case. Each sum carries into a byte's top bit if that byte is past the letter.
+std::uint64_t lower_word(const char* bytes) {
+  constexpr std::uint64_t each = 0x0101010101010101;
+  std::uint64_t word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  const std::uint64_t low = word & (0x7f * each);
+  const std::uint64_t capitals = (low + (0x80 - 'A') * each) & ~(low + (0x7f - 'Z') * each) & ~word;
+  return word | (capitals & (0x80 * each)) >> 2;
+}
+
 }  // namespace
+
+// A word at a time, since a request's fields are compared with dozens of names.
+bool differs_only_in_case(std::string_view a, std::string_view b) {
+  constexpr std::size_t word = sizeof(std::uint64_t);
+  if (a.size() < word)
+    return std::equal(a.begin(), a.end(), b.begin(),
+                      [](char x, char y) { return to_lower(x) == to_lower(y); });
+  const std::size_t last = a.size() - word;
+  for (std::size_t at = 0; at < last; at += word) {
+    if (lower_word(a.data() + at) != lower_word(b.data() + at)) return false;
+  }
+  return lower_word(a.data() + last) == lower_word(b.data() + last);
+}
+
+bool icontains(std::string_view text, std::string_view part) {
+  const auto reads_as = [](char c, char wanted) { return to_lower(c) == wanted; };
+  return part.empty() ||
+         std::search(text.begin(), text.end(), part.begin(), part.end(), reads_as) != text.end();
+}
 
 std::string to_lower(std::string_view text) {
   std::string result(text);
@@ -62,7 +92,7 @@ std::string shortened(std::string_view text, std::size_t most) {
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> pieces;
-  pieces.reserve(4);
+  pieces.reserve(8);
   for (;;) {
     const std::size_t end =
         separators.size() == 1 ? text.find(separators[0]) : text.find_first_of(separators);

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 // Letter case is ASCII's alone here: no locale may change what a host or a path means.
@@ -17,9 +18,13 @@ constexpr bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 
 constexpr bool is_printable(char c) { return c >= ' ' && c <= '~'; }
 constexpr char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c + ('a' - 'A')) : c; }
 
+// For texts of one size.
+bool differs_only_in_case(std::string_view a, std::string_view b);
+
 constexpr bool iequals(std::string_view a, std::string_view b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
-                    [](char x, char y) { return to_lower(x) == to_lower(y); });
+  if (a.size() != b.size()) return false;
+  if (!std::is_constant_evaluated()) return differs_only_in_case(a, b);
+  return std::equal(a.begin(), a.end(), b.begin(), [](char x, char y) { return to_lower(x) == to_lower(y); });
 }
 constexpr bool istarts_with(std::string_view text, std::string_view prefix) {
   return iequals(text.substr(0, prefix.size()), prefix);
@@ -27,6 +32,9 @@ constexpr bool istarts_with(std::string_view text, std::string_view prefix) {
 constexpr bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
+
+// `part` is in lower case.
+bool icontains(std::string_view text, std::string_view part);
 
 std::string to_lower(std::string_view text);
 std::string to_upper(std::string_view text);

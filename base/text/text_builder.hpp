@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -14,7 +15,7 @@ class TextBuilder {
   template <class... Pieces>
   [[gnu::always_inline]] void add(const Pieces&... pieces) {
     char* at = extend((std::string_view(pieces).size() + ...));
-    ((at += std::string_view(pieces).copy(at, std::string_view::npos)), ...);
+    (put(at, pieces), ...);
   }
   void add_number(std::uint64_t number) {
     constexpr std::size_t most_digits = 20;
@@ -27,7 +28,11 @@ class TextBuilder {
   void clear() { size_ = 0; }
 
  private:
-  char* extend(std::size_t count) {
+  [[gnu::always_inline]] static void put(char*& at, std::string_view piece) {
+    if (!piece.empty()) std::memcpy(at, piece.data(), piece.size());
+    at += piece.size();
+  }
+  [[gnu::always_inline]] char* extend(std::size_t count) {
     size_ += count;
     if (size_ > room_.size()) grow();
     return room_.data() + size_ - count;

@@ -270,7 +270,8 @@ Result<std::string_view, Refusal> Evaluation::choose_provider() const {
     if (chosen_provider_->empty() || is_given(*chosen_provider_)) return *chosen_provider_;
     return refusals::without_provider(reading_, *chosen_provider_);
   }
-  std::vector<std::string_view> names;
+  std::vector<std::string_view>& names = lists_.providers;
+  names.clear();
   for (const Granting& one : lists_.granting) {
     if (one.provider.empty() || std::find(names.begin(), names.end(), one.provider) != names.end()) continue;
     if (is_given(one.provider)) names.push_back(one.provider);

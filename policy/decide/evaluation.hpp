@@ -35,6 +35,7 @@ class Evaluation {
     std::vector<const RuleIndex::Site*> sites;
     std::vector<RuleIndex::Entry> entries;
     std::vector<Granting> granting;
+    std::vector<std::string_view> providers;
   };
   static Lists& lists_of_thread();
 

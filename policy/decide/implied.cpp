@@ -30,7 +30,9 @@ class ImpliedList {
 
   // A header, or the same in a presigned URL.
   void read_s3(std::string_view written_name, std::string_view value) {
-    if (!istarts_with(written_name, "x")) return;
+    if (!reads_as_field(written_name.substr(0, 5), "x-amz") &&
+        !reads_as_field(written_name.substr(0, 6), "x-goog"))
+      return;
     std::string name(written_name);
     std::transform(name.begin(), name.end(), name.begin(), fold_field_name);
     if (name == "x-amz-copy-source" || name == "x-goog-copy-source") {

@@ -206,7 +206,7 @@ MethodSet Rule::grants_but_for_headers(Reading& reading) const {
   const MethodSet shared = methods & reading.narrow_methods();
   if (shared == 0 || !covers_kind(*this, reading)) return 0;
   reading.step_limit().spend(reading.path().size());
-  if (!path.narrow.matches(reading.path())) return 0;
+  if (!path.matches_narrowly(reading.path())) return 0;
   if (!aws.empty() && !aws.covers(reading.aws())) return 0;
   if (reading.request().is_s3 && unnamed_s3_operation(*this, reading)) return 0;
   return query.empty() || query.matches_narrowly(reading.query(), reading.step_limit()) ? shared : 0;

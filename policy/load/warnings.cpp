@@ -105,7 +105,7 @@ class PolicyLinter {
                        pattern.service));
     }
     if (rule.effect != Effect::allow || !rule.aws.empty() || (rule.methods & narrow_method("POST")) == 0 ||
-        !rule.path.narrow.matches("/"))
+        !rule.path.matches_narrowly("/"))
       return;
     for (const Origin& origin : comparison_.origins(*placed.endpoint, *placed.endpoint)) {
       const std::string_view service = aws_service_at(origin.host);

@@ -131,7 +131,20 @@ Result<PathPattern> PathPattern::parse(std::string_view text) {
   }
   std::string narrow;
   for (const PathPiece& piece : pieces) narrow += expression_of(piece);
-  return PathPattern{Regex(std::move(narrow)), std::move(pieces), std::move(broad)};
+  return PathPattern{std::move(pieces), Regex(std::move(narrow)), std::move(broad)};
+}
+
+// Most rules are a fixed path, or all that is below one, and need no automaton.
+bool PathPattern::matches_narrowly(std::string_view path) const {
+  std::string_view rest = path;
+  for (const PathPiece& piece : pieces) {
+    if (piece.kind == PathPiece::Kind::any_depth && &piece == &pieces.back())
+      return rest.empty() || rest.starts_with('/');
+    if (piece.kind != PathPiece::Kind::literal) return narrow.matches(path);
+    if (!rest.starts_with(piece.text)) return false;
+    rest.remove_prefix(piece.text.size());
+  }
+  return rest.empty();
 }
 
 }  // namespace keyweir

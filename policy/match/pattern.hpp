@@ -62,9 +62,11 @@ struct PathPiece {
 struct PathPattern {
   static Result<PathPattern> parse(std::string_view text);
 
-  // Matches the decoded paths that the rule grants.
-  Regex narrow;
-  std::vector<PathPiece> pieces;  // what `narrow` is made of
+  // Whether the rule grants this decoded path.
+  bool matches_narrowly(std::string_view path) const;
+
+  std::vector<PathPiece> pieces;  // of what it grants
+  Regex narrow;                   // the same
   // For a PathIndex: in lower case, cut at `%2F` too, and without parameters and empty segments. Whatever
   // matches narrowly also matches these.
   std::vector<Segment> broad;

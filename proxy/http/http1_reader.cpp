@@ -317,13 +317,15 @@ bool Http1Reader::settle_body(const Fields& fields, BodyLength& body) {
 bool Http1Reader::settle_persistence(const Fields& fields) {
   bool says_close = false;
   bool says_keep_alive = false;
-  for (const std::string_view name : {"Connection", "Proxy-Connection"}) {
-    for (const std::string_view option : fields.list(name)) {
-      if (!is_token(option)) return fail("its Connection field is malformed");
-      says_close = says_close || iequals(option, "close");
-      says_keep_alive = says_keep_alive || iequals(option, "keep-alive");
-    }
-  }
+  bool is_sound = true;
+  const auto take = [&](std::string_view option) {
+    is_sound = is_sound && is_token(option);
+    says_close = says_close || iequals(option, "close");
+    says_keep_alive = says_keep_alive || iequals(option, "keep-alive");
+  };
+  fields.for_each_member("Connection", take);
+  fields.for_each_member("Proxy-Connection", take);
+  if (!is_sound) return fail("its Connection field is malformed");
   keeps_alive = !says_close && (says_keep_alive || !is_http10) && !ends_at_close();
   return true;
 }

@@ -18,7 +18,7 @@ class ResponseStream final : public Http2Stream {
     // A stream of events would keep a large window for as long as it lasts, and never use it.
     expects_download_ = head.method == "GET" && ReceiveWindow::is_far(session_->round_trip()) &&
                         !contains(head.fields.find("Accept").value_or(""), "text/event-stream");
-    NameValues fields(head.fields);
+    NameValues fields;
     fields.add(":method", head.method);
     fields.add(":scheme", session_->channel().is_tls() ? "https" : "http");
     fields.add(":authority", head.fields.find("Host").value_or(""));
@@ -39,9 +39,9 @@ class ResponseStream final : public Http2Stream {
       problem_ = {RefusalCode::upstream_protocol, "The head of the origin's response is too large."};
       return reset(NGHTTP2_ENHANCE_YOUR_CALM);
     }
+    if (block.status < 100 || block.status > 999) return reset(NGHTTP2_PROTOCOL_ERROR);
     ResponseHead head;
-    head.status = static_cast<unsigned>(parse_number(block.pseudo.find(":status").value_or("")).value_or(0));
-    if (head.status < 100 || head.status > 999) return reset(NGHTTP2_PROTOCOL_ERROR);
+    head.status = static_cast<unsigned>(block.status);
     head.fields = std::move(block.fields);
     if (!head.is_interim()) {
       const bool has_no_body = is_head_request_ || head.status == 204 || head.status == 304;

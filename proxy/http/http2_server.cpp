@@ -12,12 +12,11 @@ class RequestStream final : public Http2Stream, ServerStream {
       : Http2Stream(session, true), handler_(handler) {}
 
  private:
-  // Takes the block's fields.
+  // Takes the block's fields, method and path.
   static RequestHead head_of(Block& block, bool ends_stream) {
     const BodyLength body = announced_length(block.fields, ends_stream);
-    RequestHead head{std::string(block.pseudo.find(":method").value_or("")),
-                     std::string(block.pseudo.find(":path").value_or("")), std::move(block.fields), body};
-    if (const auto authority = block.pseudo.find(":authority")) {
+    RequestHead head{std::move(block.method), std::move(block.path), std::move(block.fields), body};
+    if (const auto& authority = block.authority) {
       head.fields.remove_if(
           [&](const Field& field) { return field.name == "host" && iequals(field.value, *authority); });
       head.fields.add_first("Host", *authority);
@@ -37,8 +36,7 @@ class RequestStream final : public Http2Stream, ServerStream {
                                  runtime_.limits.head_bytes, runtime_.limits.head_fields)};
     }
     if (!head.target.starts_with('/')) return Refusal{RefusalCode::bad_request, "The request needs a :path."};
-    if (!iequals(block.pseudo.find(":scheme").value_or(""),
-                 session_->channel().is_tls() ? "https" : "http")) {
+    if (!iequals(block.scheme, session_->channel().is_tls() ? "https" : "http")) {
       return Refusal{RefusalCode::authority_mismatch, "The request's :scheme is not its connection's."};
     }
     return std::nullopt;
@@ -72,7 +70,7 @@ class RequestStream final : public Http2Stream, ServerStream {
   void send_head(const ResponseHead& head) override {
     if (session_ == nullptr) return;
     const std::string status = std::to_string(head.status);
-    NameValues fields(head.fields);
+    NameValues fields;
     fields.add(":status", status);
     fields.add_fields(head.fields, head.body);
     if (head.is_interim()) {

@@ -38,9 +38,9 @@ struct Http2Session::Callbacks {
     block.bytes += name_size + value_size + field_overhead;
     block.is_too_large = block.is_too_large || block.bytes > limits.head_bytes ||
                          (!is_pseudo && block.fields.size() == limits.head_fields);
-    if (!block.is_too_large) {
-      (is_pseudo ? block.pseudo : block.fields).add(as_text(name, name_size), as_text(value, value_size));
-    }
+    if (block.is_too_large) return 0;
+    is_pseudo ? block.set_pseudo(as_text(name, name_size), as_text(value, value_size))
+              : block.fields.add(as_text(name, name_size), as_text(value, value_size));
     return 0;
   }
 

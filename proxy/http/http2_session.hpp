@@ -2,6 +2,7 @@
 
 #include <nghttp2/nghttp2.h>
 
+#include <boost/container/small_vector.hpp>
 #include <memory>
 #include <unordered_map>
 
@@ -33,8 +34,15 @@ class Http2Stream : public LoopOwned, public virtual Stream {
 
   // The fields of the block that is arriving.
   struct Block {
+    // nghttp2 lets each pseudo-field come once, and only in a message of its own kind.
+    void set_pseudo(std::string_view name, std::string_view value);
+
     Fields fields;
-    Fields pseudo;
+    std::string method;
+    std::string path;
+    std::string scheme;
+    std::optional<std::string> authority;
+    std::uint64_t status = 0;
     std::size_t bytes = 0;
     bool is_too_large = false;
   };
@@ -155,9 +163,6 @@ class Http2Session : public LoopOwned, Channel::Observer {
 // Fields as nghttp2 takes them. It copies them, and lowers the names' case.
 class NameValues {
  public:
-  // For so many fields and those that HTTP/2 adds.
-  explicit NameValues(const Fields& fields) { pairs_.reserve(fields.size() + 5); }
-
   void add(std::string_view name, std::string_view value);
   // Content-Length is written from `body`; Host is left to :authority.
   void add_fields(const Fields& fields, const BodyLength& body);
@@ -166,7 +171,7 @@ class NameValues {
   std::size_t size() const { return pairs_.size(); }
 
  private:
-  std::vector<nghttp2_nv> pairs_;
+  boost::container::small_vector<nghttp2_nv, 48> pairs_;
   std::string length_;
 };
 

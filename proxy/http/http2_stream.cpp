@@ -18,6 +18,14 @@ Http2Stream::Http2Stream(Http2Session& session, bool paused)
       window_(*runtime_.buffered_bytes),
       is_paused_(paused) {}
 
+void Http2Stream::Block::set_pseudo(std::string_view name, std::string_view value) {
+  if (name == ":status") status = parse_number(value).value_or(0);
+  if (name == ":method") method = value;
+  if (name == ":path") path = value;
+  if (name == ":scheme") scheme = value;
+  if (name == ":authority") authority = value;
+}
+
 void Http2Stream::note_complete_head(const BodyLength& body) {
   has_head_ = true;
   if (!body.is_unknown()) window_.expect(body.bytes);
@@ -157,7 +165,7 @@ ssize_t Http2Stream::next_frame_size(std::size_t most, std::uint32_t& flags) {
     flags |= NGHTTP2_DATA_FLAG_EOF;
     if (!output_trailers_.empty()) {
       flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
-      NameValues trailers(output_trailers_);
+      NameValues trailers;
       trailers.add_fields(output_trailers_, {});
       nghttp2_submit_trailer(session_->get(), id_, trailers.data(), trailers.size());
     }

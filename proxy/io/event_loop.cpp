@@ -91,7 +91,11 @@ void EventLoop::begin_slice() {
 }
 
 void EventLoop::run_last_tasks() {
-  while (!last_.empty()) dispatch([this] { run_first(last_); });
+  if (!last_.empty()) now_ = SteadyClock::now();
+  while (!last_.empty()) {
+    run_first(last_);
+    settle();
+  }
 }
 
 void EventLoop::enlist(std::shared_ptr<TimeShare> share) {

@@ -166,7 +166,7 @@ class EventLoop {
   void run();  // until `stop`
   void stop();
 
-  // When the present event began.
+  // When the present event began, or the sending that ends a turn.
   Deadline now() const { return now_; }
   // In all, for want of work. This clock times a peer without counting our own queues.
   SteadyClock::duration time_slept() const { return time_slept_; }

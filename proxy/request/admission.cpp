@@ -89,9 +89,10 @@ Result<Admitted, Refusal> admit(RequestHead& head) {
 }
 
 void remove_hop_by_hop(Fields& fields) {
-  std::vector<std::string_view> listed =
-      fields.list("Connection");  // removing fields leaves their bytes in place
-  std::erase_if(listed, is_hop_by_hop);
+  std::vector<std::string_view> listed;  // removing fields leaves their bytes in place
+  fields.for_each_member("Connection", [&](std::string_view name) {
+    if (!is_hop_by_hop(name)) listed.push_back(name);
+  });
   if (listed.empty()) return fields.remove_if([](const Field& field) { return is_hop_by_hop(field.name); });
   const auto before = [](std::string_view a, std::string_view b) {
     return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end(),

@@ -20,6 +20,21 @@ TEST_CASE("encodings give back any bytes") {
   }
 }
 
+TEST_CASE("only ASCII's letters are the same in either case, at any place in a text") {
+  for (unsigned pair = 0; pair < 0x10000; ++pair) {
+    const auto x = static_cast<char>(pair >> 8);
+    const auto y = static_cast<char>(pair);
+    std::string a(1 + pair % 23, 'K');
+    std::string b(a.size(), 'k');
+    const std::size_t place = pair / 23 % a.size();
+    a[place] = x;
+    b[place] = y;
+    if (iequals(a, b) != (to_lower(x) == to_lower(y))) FAIL(printable(a) << " and " << printable(b));
+  }
+  CHECK(icontains("/info/LFS/objects", "lfs"));
+  CHECK_FALSE(icontains("/info/lf", "lfs"));
+}
+
 TEST_CASE("malformed encodings are told apart") {
   for (const char* text : {"%", "%4", "%4g", "%-1", "%+1", "a%%41"}) CHECK(has_bad_escape(text));
   CHECK(percent_decode("100%%2541") == "100%%41");
