@@ -9,28 +9,31 @@
 namespace keyweir {
 namespace {
 
-// With an override of any value, the origin might take a request for any method.
-bool has_override(const RequestHead& head) {
+bool names_other_method(const RequestHead& head) {
   for (const Field field : head.fields) {
     if (is_method_override(field.name)) return true;
   }
   const std::size_t mark = head.target.find('?');
-  return mark != std::string::npos && contains(to_lower(percent_decode(head.target.substr(mark))), "_method");
+  return mark != std::string::npos &&
+         icontains(percent_decode(std::string_view(head.target).substr(mark)), "_method");
 }
 
 std::string decoded(std::string_view text, int times) {
   std::string result(text);
-  for (int i = 0; i < times; ++i) result = percent_decode(result);
+  for (int i = 0; i < times && contains(result, "%"); ++i) result = percent_decode(result);
   return result;
 }
 
 // Cuts at slashes, and decodes each segment so many times.
 PathReadings::Segments read_segments(std::string_view path, int times) {
   PathReadings::Segments segments;
-  for (const std::string_view written : split(path, "/")) {
-    std::string segment = to_lower(decoded(written, times));
+  const auto pieces = split(path, "/");
+  segments.reserve(pieces.size());
+  for (const std::string_view written : pieces) {
+    std::string segment = decoded(written, times);
     segment.resize(std::min(segment.find(';'), segment.size()));
-    if (!segment.empty() && segment != ".") segments.push_back(std::move(segment));
+    for (char& c : segment) c = to_lower(c);
+    if (!segment.empty() && std::string_view(segment) != ".") segments.push_back(std::move(segment));
   }
   return segments;
 }
@@ -55,6 +58,9 @@ void PathReadings::add(std::string_view path) {
     readings_.push_back(read_segments(decoded(path, before), after));
   }
 }
+
+RouteReading::RouteReading(const RequestHead& request)
+    : head(request), path(request.target), has_override(names_other_method(request)) {}
 
 RoutePattern RoutePattern::parse(std::string_view text, const YamlNode& rule) {
   constexpr std::array<std::string_view, 8> known{"GET",    "POST", "PUT",     "PATCH",
@@ -96,11 +102,11 @@ void RoutePattern::set_path(std::string_view path, const YamlNode& place) {
 
 bool RoutePattern::fits(const PathReadings::Segments& reading) const {
   return fits_wildcards(
-      segments_, reading, [](const std::string& part) { return part == "**"; }, fits_glob);
+      segments_, reading, [](std::string_view part) { return part == "**"; }, fits_glob);
 }
 
 bool RoutePattern::has_method(std::string_view method) const {
-  return methods_.empty() || std::any_of(methods_.begin(), methods_.end(), [&](const std::string& own) {
+  return methods_.empty() || std::any_of(methods_.begin(), methods_.end(), [&](std::string_view own) {
            return iequals(own, method) || (own == "GET" && iequals(method, "HEAD"));
          });
 }
@@ -114,16 +120,19 @@ bool RoutePattern::has_query_key(const RequestHead& head) const {
   });
 }
 
-bool RoutePattern::matches(const RequestHead& head, const PathReadings& path) const {
-  return std::any_of(path.all().begin(), path.all().end(),
+bool RoutePattern::matches(const RouteReading& request) const {
+  const auto& readings = request.path.all();
+  return (request.has_override || has_method(request.head.method)) &&
+         std::any_of(readings.begin(), readings.end(),
                      [this](const auto& reading) { return fits(reading); }) &&
-         (has_method(head.method) || has_override(head)) && has_query_key(head);
+         has_query_key(request.head);
 }
 
-bool RoutePattern::matches_as_written(const RequestHead& head, const PathReadings& path) const {
+bool RoutePattern::matches_as_written(const RouteReading& request) const {
+  const RequestHead& head = request.head;
   const std::string_view written = std::string_view(head.target).substr(0, head.target.find('?'));
-  return fits(path.all().front()) && has_method(head.method) && has_query_key(head) && !has_override(head) &&
-         !written.starts_with("//") && !contains(percent_decode(written), ";");
+  return fits(request.path.all().front()) && has_method(head.method) && has_query_key(head) &&
+         !request.has_override && !written.starts_with("//") && !contains(percent_decode(written), ";");
 }
 
 }  // namespace keyweir

@@ -24,6 +24,15 @@ class PathReadings {
   std::vector<Segments> readings_;
 };
 
+// A request as routes are matched against it. The head must outlive it.
+struct RouteReading {
+  explicit RouteReading(const RequestHead& request);
+
+  const RequestHead& head;
+  PathReadings path;
+  bool has_override;  // of any value, with which the origin might take the request for any method
+};
+
 // `*` is any text.
 bool fits_glob(std::string_view glob, std::string_view text);
 
@@ -35,9 +44,9 @@ class RoutePattern {
   static RoutePattern parse_path(const YamlNode& path);
 
   // As broadly as a `deny` does.
-  bool matches(const RequestHead& head, const PathReadings& path) const;
+  bool matches(const RouteReading& request) const;
   // In the usual reading, of a request with nothing in it that invites another.
-  bool matches_as_written(const RequestHead& head, const PathReadings& path) const;
+  bool matches_as_written(const RouteReading& request) const;
 
  private:
   void set_path(std::string_view path, const YamlNode& place);

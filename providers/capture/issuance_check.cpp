@@ -11,9 +11,7 @@ namespace keyweir {
 namespace {
 
 // Spares most requests to a provider with no rules from being read at all.
-bool may_be_lfs(std::string_view target) {
-  return contains(target, "%") || contains(to_lower(target), "lfs");
-}
+bool may_be_lfs(std::string_view target) { return contains(target, "%") || icontains(target, "lfs"); }
 
 Refusal unless_permitted(const Provider& provider, std::string_view why, std::string_view entry,
                          std::string location) {
@@ -140,11 +138,13 @@ class IssuanceChecker {
   void find_blanks(const Account& account) {
     for (const BlankRule& rule : account.provider->issuance.blanks) {
       if (!rule.scope.may_hold(operation_)) continue;
-      std::vector<std::string> fields = rule.fields;
-      std::erase_if(fields, [&](const std::string& field) {
-        return exceptions(account).permits(field) || (result_.capture && result_.capture->seals(field));
-      });
-      result_.blanked.insert(result_.blanked.end(), fields.begin(), fields.end());
+      const std::size_t earlier = result_.blanked.size();
+      std::copy_if(rule.fields.begin(), rule.fields.end(), std::back_inserter(result_.blanked),
+                   [&](const std::string& field) {
+                     return !exceptions(account).permits(field) &&
+                            !(result_.capture && result_.capture->seals(field));
+                   });
+      const auto fields = std::span<const std::string>(result_.blanked).subspan(earlier);
       if (!rule.follows_aliases || fields.empty()) continue;
       result_.needs_body = result_.needs_body || !operation_.head.body.is_empty();
       const auto aliases =

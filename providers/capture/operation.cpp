@@ -18,7 +18,7 @@ bool any_plain_match(const std::vector<OperationPattern>& patterns, const Operat
 }  // namespace
 
 Operation::Operation(const RequestHead& request, std::string_view service)
-    : head(request), path(request.target), aws_service(to_lower(service)) {
+    : RouteReading(request), aws_service(to_lower(service)) {
   aws.read_fields(head.fields);
   for (const PathReadings::Segments& segments : path.all()) {  // Smithy's RPC: /service/X/operation/NAME
     if (segments.size() >= 4 && segments.end()[-2] == "operation") aws.add(segments.back());
@@ -47,14 +47,14 @@ bool OperationPattern::has_service(const Operation& operation) const {
 
 bool OperationPattern::may_match(const Operation& operation) const {
   if (!has_service(operation)) return false;
-  if (route_) return route_->matches(operation.head, operation.path);
+  if (route_) return route_->matches(operation);
   return std::any_of(operation.aws.names.begin(), operation.aws.names.end(),
                      [this](const std::string& name) { return fits_glob(name_, to_lower(name)); });
 }
 
 bool OperationPattern::plainly_matches(const Operation& operation) const {
   if (!has_service(operation)) return false;
-  if (route_) return route_->matches_as_written(operation.head, operation.path);
+  if (route_) return route_->matches_as_written(operation);
   return operation.aws.names.size() == 1 && fits_glob(name_, to_lower(operation.aws.names.front()));
 }
 

@@ -10,12 +10,10 @@
 namespace keyweir {
 
 // All that an origin might take a request to ask for. The head must outlive it.
-struct Operation {
+struct Operation : RouteReading {
   // `service` is the AWS service that the request is signed for, if any.
   Operation(const RequestHead& request, std::string_view service);
 
-  const RequestHead& head;
-  PathReadings path;
   std::string aws_service;  // in lower case
   AwsNames aws;
 };

@@ -288,9 +288,9 @@ std::size_t Provider::slot_index(const Origin& origin, const RequestHead& head) 
   std::size_t index = 0;
   while (index < slot_hosts.size() && !reaches(slot_hosts[index], origin.host, origin.port)) ++index;
   if (index < slot_hosts.size() || slot_paths.empty()) return index;
-  const PathReadings path(head.target);
+  const RouteReading request(head);
   const auto route = std::find_if(slot_paths.begin(), slot_paths.end(),
-                                  [&](const RoutePattern& own) { return own.matches(head, path); });
+                                  [&](const RoutePattern& own) { return own.matches(request); });
   return index + (route - slot_paths.begin());
 }
 

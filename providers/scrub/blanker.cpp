@@ -1,5 +1,6 @@
 #include "providers/scrub/blanker.hpp"
 
+#include "providers/scrub/alphabet.hpp"
 #include "providers/scrub/body.hpp"
 #include "providers/scrub/escapes.hpp"
 
@@ -10,12 +11,18 @@ namespace {
 // be understood, and nothing else can mislead it.
 class JsonBlanker {
  public:
-  explicit JsonBlanker(std::span<const std::string> keys) : keys_(keys) {}
+  explicit JsonBlanker(std::span<const std::string> keys) : keys_(keys) {
+    for (const std::string& key : keys) {
+      const char last = static_cast<char>((key.empty() ? '"' : key.back()) | case_bit);
+      if (!contains(endings_, {&last, 1})) endings_ += last;
+    }
+  }
 
   void edit(std::string& text) {
     for (std::size_t at = 0; at < text.size(); ++at) {
       if (state_ != State::searching && step(text[at])) continue;
-      const std::size_t quote = std::min(text.find('"', at), text.size());
+      const std::size_t quote = std::min(text.find('"', skip_other_quotes(text, at)), text.size());
+      skip_to_last_string(text, at, quote);
       since_quote_.append(text, at, std::min(quote - at, longest_key - since_quote_.size()));
       if (quote == text.size()) return;
       if (is_key()) state_ = State::before_colon;
@@ -28,9 +35,37 @@ class JsonBlanker {
 
  private:
   enum class State : std::uint8_t { searching, before_colon, before_value, value_start, value, escape };
-  static constexpr std::size_t longest_key = 256;  // with its escapes
+  static constexpr std::size_t longest_key = 256;  // with its escapes, is a byte shorter
+  static constexpr char case_bit = 0x20;
+  static constexpr std::size_t longest_escape = 6;
+
+  // Skips those that cannot end one of the keys, by the bytes on either side. JSON has a quote in each few
+  // bytes.
+  std::size_t skip_other_quotes(std::string_view text, std::size_t at) const {
+    using scrub::Block, scrub::load_block;
+    for (; at >= longest_escape && at + sizeof(Block) < text.size(); at += sizeof(Block)) {
+      const char* bytes = text.data() + at;
+      Block may_end_key = (load_block(bytes - 2) == '\\') | (load_block(bytes - longest_escape) == '\\');
+      const Block before = load_block(bytes - 1) | case_bit;
+      for (const char ending : endings_) may_end_key |= before == static_cast<unsigned char>(ending);
+      const Block after = load_block(bytes + 1);
+      may_end_key &= (load_block(bytes) == '"') & ((after == ':') | (after <= ' '));
+      if (scrub::anywhere(may_end_key)) return at + scrub::first_set_lane(may_end_key);
+    }
+    return at;
+  }
+
+  // Moves `at` to just after the last quote before `end`, or as far as it matters.
+  void skip_to_last_string(std::string_view text, std::size_t& at, std::size_t end) {
+    const std::size_t from = std::max(at, end - std::min(end, longest_key));
+    const std::size_t quote = text.substr(from, end - from).rfind('"');
+    if (quote == std::string_view::npos) return;
+    since_quote_.clear();
+    at = from + quote + 1;
+  }
 
   bool is_key() const {
+    if (since_quote_.size() == longest_key) return false;
     return contains(since_quote_, "\\")
                ? is_among(scrub::unescape(since_quote_, scrub::Escaping::json), keys_)
                : is_among(since_quote_, keys_);
@@ -57,6 +92,7 @@ class JsonBlanker {
   }
 
   std::span<const std::string> keys_;
+  std::string endings_;  // the keys' last bytes, with `case_bit` set
   State state_ = State::searching;
   std::string since_quote_;
   std::uint64_t hits_ = 0;
@@ -154,8 +190,8 @@ class Blanker final : public ResponseFilter {
 
 bool may_hold_json(const ResponseHead& head) {
   if (head.status < 200 || head.body.is_empty()) return false;
-  const std::string type = to_lower(head.fields.find("Content-Type").value_or("json"));
-  return contains(type, "json") || contains(type, "javascript") || type.starts_with("multipart/");
+  const std::string_view type = head.fields.find("Content-Type").value_or("json");
+  return icontains(type, "json") || icontains(type, "javascript") || istarts_with(type, "multipart/");
 }
 
 std::unique_ptr<ResponseFilter> make_blanker(std::span<const std::string> keys, Budget* buffered_bytes,

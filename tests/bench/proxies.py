@@ -64,6 +64,7 @@ def keyweir(
     guards: bool = True,
     last_secret: str = "",
     other_hosts: dict[str, list[str]] | None = None,
+    profile: str = "",
 ) -> Launch:
     host = f"{HOST}:{job.origin_port}"
     secrets = [*SECRETS[: providers - 1], last_secret or SECRETS[providers - 1]]
@@ -72,6 +73,8 @@ def keyweir(
     for name, allow in (other_hosts or {}).items():
         listed.append({"host": f"{name}:{job.origin_port}", "addresses": ["127.0.0.1/32"], "allow": allow})
     api = {"model_api": "anthropic"} if job.calls_model and guards else {}
+    if profile:
+        api |= {"profile": profile, "attach": "bearer"}
     config = {
         "version": 1,
         "providers": {

@@ -85,6 +85,21 @@ def with_providers(bench: Bench, providers: int) -> Iterator[Runner]:
             raise BenchError(f"keyweir did not scrub exactly the secrets of its {providers} providers")
 
 
+def profiles(bench: Bench) -> Iterator[Row]:
+    """A vendor's profile has routes that issue tokens, which each request is held against."""
+    names = {"": "none", "github": "GitHub's", "gitlab": "GitLab's"}
+    proxies = [Proxy(f"keyweir-{name}", partial(keyweir, profile=name)) for name in names]
+    rounds = []
+    for _ in range(bench.rounds):
+        with ExitStack() as stack:
+            runners = [stack.enter_context(bench.through(proxy, HTTP1, 20_000, 25)) for proxy in proxies]
+            rounds.append(bench.growth(runners, cpu_seconds))
+    bare, *others = [list(costs) for costs in zip(*rounds)]
+    for vendor, costs in zip(list(names.values())[1:], others):
+        label = f"CPU per request, with {vendor} profile against none"
+        yield Row(label, MICROSECONDS, {KEYWEIR.name: costs}, FLAT, paired_ratios(costs, bare))
+
+
 def fetch_secrets(entrance: Entrance, origin_port: int) -> str:
     with closing(HTTPConnection("127.0.0.1", entrance.port, timeout=60)) as connection:
         connection.set_tunnel(HOST, origin_port)
@@ -192,6 +207,7 @@ SCALING: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "streams": partial(cost_by_size, "open streams", STREAMS, beside_open_streams),
     "busy": partial(cost_by_size, "busy streams", STREAMS, with_busy_streams),
     "providers": partial(cost_by_size, "providers", [1, len(SECRETS)], with_providers),
+    "profiles": profiles,
     "first-event": first_event,
     "threads": threads,
     "throughput": throughput,

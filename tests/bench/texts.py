@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from client import Load
 from comparisons import Comparison
@@ -55,8 +56,8 @@ def filled(text: str) -> bytes:
     return (text.encode() * (TEXT_BYTES // len(text) + 1))[:TEXT_BYTES]
 
 
-def compare(bench: Bench, words: str, path: str, size: int, target: float, password: str = "") -> Row:
-    ours = Proxy(KEYWEIR.name, partial(keyweir, providers=2, last_secret=password)) if password else KEYWEIR
+def compare(bench: Bench, words: str, path: str, size: int, target: float, **options: Any) -> Row:
+    ours = Proxy(KEYWEIR.name, partial(keyweir, **options))
     load = Load(4, path=path, response_bytes=size)
     comparison = Comparison(f"CPU per GiB of {words}", SECONDS_PER_GIB, load, DOWNLOADS, 8, target=target)
     return next(comparison(replace(bench, proxies=[ours, HAPROXY])))
@@ -64,17 +65,23 @@ def compare(bench: Bench, words: str, path: str, size: int, target: float, passw
 
 def texts(bench: Bench) -> Iterator[Row]:
     listing, code = issues(), source_files()
-    cases = [
-        ("JSON", listing, 1.0, ""),
-        ("source code", "".join(code), 1.0, ""),
-        ("source code in JSON", json.dumps(code), 1.0, ""),
-        ("JSON full of `\\u` escapes", escaped_chinese(), 1.5, ""),
-        ("JSON, with a short password", listing, 1.3, "hunter2x"),
-        ("JSON, with a spaced password", listing, 1.3, "made up horse battery"),
+    cases: list[tuple[str, str, float, dict[str, Any]]] = [
+        ("JSON", listing, 1.0, {}),
+        ("source code", "".join(code), 1.0, {}),
+        ("source code in JSON", json.dumps(code), 1.0, {}),
+        ("JSON full of `\\u` escapes", escaped_chinese(), 1.5, {}),
+        ("JSON, with a short password", listing, 1.3, {"providers": 2, "last_secret": "hunter2x"}),
+        (
+            "JSON, with a spaced password",
+            listing,
+            1.3,
+            {"providers": 2, "last_secret": "made up horse battery"},
+        ),
+        ("JSON, with GitHub's profile", listing, 1.3, {"profile": "github"}),
     ]
-    for number, (words, text, target, password) in enumerate(cases):
+    for number, (words, text, target, options) in enumerate(cases):
         (bench.stage.files / f"text{number}").write_bytes(filled(text))
-        yield compare(bench, words, f"{FILES_PATH}text{number}", TEXT_BYTES, target, password)
+        yield compare(bench, words, f"{FILES_PATH}text{number}", TEXT_BYTES, target, **options)
 
 
 def inflating_seconds(bench: Bench, file: Path) -> float:
