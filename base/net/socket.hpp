@@ -45,8 +45,8 @@ void set_option(int fd, int level, int name);
 // The peer's IP address, or `unix`. Empty if it has reset the connection already.
 std::string client_address_of(int fd);
 
-// Whether the kernel holds bytes that the peer has yet to take.
-bool has_unsent_bytes(int fd);
+// How many bytes the kernel holds that the peer has yet to take.
+std::size_t unsent_bytes(int fd);
 
 // Where a connection was bound before the firewall redirected it here.
 std::optional<HostPort> original_destination(int fd);

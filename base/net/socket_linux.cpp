@@ -13,9 +13,9 @@ Descriptor accept_socket(int listener) {
   return Descriptor(::accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
 }
 
-bool has_unsent_bytes(int fd) {
+std::size_t unsent_bytes(int fd) {
   int count = 0;
-  return ::ioctl(fd, TIOCOUTQ, &count) == 0 && count > 0;
+  return ::ioctl(fd, TIOCOUTQ, &count) == 0 ? static_cast<std::size_t>(count) : 0;
 }
 
 std::optional<HostPort> original_destination(int fd) {

@@ -18,10 +18,10 @@ Descriptor prepared(int fd) {
 Descriptor open_socket(int family, int type) { return prepared(::socket(family, type, 0)); }
 Descriptor accept_socket(int listener) { return prepared(::accept(listener, nullptr, nullptr)); }
 
-bool has_unsent_bytes(int fd) {
+std::size_t unsent_bytes(int fd) {
   int count = 0;
   socklen_t size = sizeof count;
-  return ::getsockopt(fd, SOL_SOCKET, SO_NWRITE, &count, &size) == 0 && count > 0;
+  return ::getsockopt(fd, SOL_SOCKET, SO_NWRITE, &count, &size) == 0 ? static_cast<std::size_t>(count) : 0;
 }
 
 // pf tells it only to root, through a private interface.

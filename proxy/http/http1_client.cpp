@@ -135,13 +135,12 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
     if (has_left()) return;
     turn_.reuse_for = {};
     // An origin that has answered may close its sending side, and still read the rest of the request.
-    if (is_orderly && turn_.has_response && !turn_.is_upgraded && !is_output_lost_) return;
+    if (is_orderly && turn_.has_response && !turn_.is_upgraded && !channel_->has_lost_output()) return;
     fail(lost_origin(*channel_), has_served_ && !turn_.has_heard ? Retry::if_idempotent : Retry::never);
   }
 
   // Its answer may still be on the way.
   void on_output_lost() override {
-    is_output_lost_ = true;
     turn_.reuse_for = {};
     if (turn_.has_response) fail(lost_origin(*channel_), Retry::never);
   }
@@ -163,10 +162,7 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
   }
 
   bool congested() const override { return channel_->congested(); }
-  bool flush() override {
-    channel_->flush();
-    return !congested();
-  }
+  bool has_sent_all() const override { return turn_.writer.is_complete() && !channel_->has_lost_output(); }
   bool is_held_up() const override { return channel_->has_input_waiting(); }
 
   void pause(bool paused) override {
@@ -180,6 +176,7 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
       channel_->ignore();
       return retire();
     }
+    if (finished.writer.framing() != Framing::none) channel_->owe_output(channel_->written());
     if (owner_ == nullptr || finished.reuse_for == Duration::zero() || channel_->congested()) return close();
     has_served_ = true;
     channel_->hold(false);
@@ -204,7 +201,6 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
   Timer idle_timer_;
   Turn turn_;
   bool has_served_ = false;
-  bool is_output_lost_ = false;
 };
 
 }  // namespace

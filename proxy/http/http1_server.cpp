@@ -147,6 +147,8 @@ class Http1Server final : public LoopOwned, ServerStream, Channel::Observer {
       Fields none;
       turn_.observer->on_end(none);
       if (phase_ != Phase::closed) timer_.set(half_close_timeout);
+    } else if (phase_ == Phase::body && turn_.reader->is_done() && turn_.writer.is_complete()) {
+      turn_.is_last = true;  // it has sent all and has its answer, so its end is told once the pause is over
     } else if (turn_.is_handed_out && half_closed &&
                (phase_ == Phase::awaiting_response || turn_.reader->is_done())) {
       turn_.is_last = is_half_closed_ = true;

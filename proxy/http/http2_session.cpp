@@ -120,7 +120,13 @@ struct Http2Session::Callbacks {
     const bool ends_stream = (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
                              (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
     Http2Stream* stream = ends_stream ? of(self).find(frame->hd.stream_id) : nullptr;
-    if (stream != nullptr && nghttp2_session_check_server_session(session) != 0) stream->on_response_sent();
+    if (stream == nullptr) return 0;
+    if (nghttp2_session_check_server_session(session) != 0) {
+      stream->on_response_sent();
+    } else {
+      const bool is_head = frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST;
+      stream->request_end_ = is_head ? 0 : of(self).channel_->written();
+    }
     return 0;
   }
 

@@ -25,9 +25,9 @@ class Http2Stream : public LoopOwned, public virtual Stream {
   void send_data(std::string_view bytes) override;
   void send_end(const Fields& trailers) override;
   bool congested() const override;
-  bool flush() override;
   void pause(bool paused) override;
   bool is_held_up() const override;
+  bool has_sent_all() const override { return request_end_.has_value(); }
 
  protected:
   friend class Http2Session;
@@ -90,6 +90,7 @@ class Http2Stream : public LoopOwned, public virtual Stream {
   Task deliver_task_;
   std::optional<Timer> unread_timer_;
   ReceiveWindow window_;
+  std::optional<std::uint64_t> request_end_;  // its place in the channel's output; 0 for one with no body
   std::uint32_t close_error_ = NGHTTP2_NO_ERROR;
   bool is_paused_;
   bool has_head_ = false;

@@ -115,6 +115,7 @@ void Http2Stream::on_closed(std::uint32_t error) {
   // What arrived whole is still delivered, unless it is a request whose client will not hear the answer.
   const bool is_server = nghttp2_session_check_server_session(session_->get()) != 0;
   const bool keeps_input = input_ended_ && !problem_ && (!is_server || response_sent_);
+  if (keeps_input && request_end_) session_->channel().owe_output(*request_end_);
   if (!is_released_ && !keeps_input) {
     is_closing_ = true;
     on_cut_short(error);
@@ -151,11 +152,6 @@ void Http2Stream::wake_sender() {
 }
 
 bool Http2Stream::congested() const { return output_.size() >= congested_bytes; }
-
-bool Http2Stream::flush() {
-  owes_drained_ = owes_drained_ || !output_.empty();
-  return output_.empty();
-}
 
 ssize_t Http2Stream::next_frame_size(std::size_t most, std::uint32_t& flags) {
   is_deferred_ = output_.empty() && !output_ended_;

@@ -54,12 +54,13 @@ class Stream {
   virtual void send_end(const Fields& trailers) = 0;
   // The peer is not keeping up: stop the source until `on_drained`.
   virtual bool congested() const = 0;
-  // For an origin's stream. False if some of what was sent has to wait, and then `on_drained` follows.
-  virtual bool flush() { return !congested(); }
   // While paused, no data is delivered, and the peer is given no more room.
   virtual void pause(bool paused) = 0;
   // For an origin's stream: more of it may be waiting for us, to read it or to give it room.
   virtual bool is_held_up() const { return false; }
+  // For an origin's stream: the whole request is on its connection. If it is not when `send_end` returns, and
+  // the response is whole, then `on_failure` follows once it is, or never can be.
+  virtual bool has_sent_all() const { return false; }
 
  protected:
   // The observer hears no more. If what was being sent is unfinished, the peer sees an abort.

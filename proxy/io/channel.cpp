@@ -216,6 +216,7 @@ void Channel::send_output() {
   const ssize_t count = ::send(fd(), bytes.data(), bytes.size(), 0);
   output_lost_ = count < 0 && !would_block();
   socket_.output.consume(output_lost_ ? bytes.size() : std::max<ssize_t>(count, 0));
+  sent_ += std::max<ssize_t>(count, 0);
   if (output_lost_) flush_task_.run_soon();
   if (!socket_.output.empty()) {
     blocked_ = owes_drained_ = true;
@@ -223,6 +224,11 @@ void Channel::send_output() {
   } else if (finishing_) {
     ::shutdown(fd(), SHUT_WR);
   }
+}
+
+bool Channel::owes_output() const {
+  return owed_ > 0 && !output_lost_ && input_state() != Layer::State::broken &&
+         sent_ < owed_ + unsent_bytes(fd());
 }
 
 void Channel::on_flush_due() {
@@ -292,7 +298,7 @@ class Closer final : public LoopOwned, Channel::Observer {
   void on_output_lost() override { leave(); }
   // A silent peer may just be slow to read what the kernel still holds for it.
   void on_timeout() {
-    const bool is_sending = !channel_->congested() && has_unsent_bytes(channel_->fd());
+    const bool is_sending = !channel_->congested() && unsent_bytes(channel_->fd()) > 0;
     is_sending && channel_->runtime().loop.now() < give_up_ ? on_drained() : leave();
   }
 

@@ -82,6 +82,12 @@ class Channel {
   void flush_unless_busy() {
     if (!runtime_->loop.is_busy()) flush();
   }
+  bool has_lost_output() const { return output_lost_; }
+  // The place in the output that has been reached. TLS has yet to add its few bytes to the last writes.
+  std::uint64_t written() const { return sent_ + socket_.output.size() + unsealed_.size(); }
+  // The process is not to end before the peer has taken the output up to this place.
+  void owe_output(std::uint64_t place) { owed_ = std::max(owed_, place); }
+  bool owes_output() const;
   // Sends what is left, then close_notify and FIN. `on_drained` follows if that has to wait.
   void finish_output();
   // Closing will reset the connection, so that the peer cannot mistake it for a proper end.
@@ -138,6 +144,8 @@ class Channel {
   Task flush_task_;
   std::optional<Budget::Share> buffered_;
   std::optional<Budget::Share> counted_;
+  std::uint64_t sent_ = 0;
+  std::uint64_t owed_ = 0;
   bool hides_inner_ = false;
   SteadyClock::duration slept_before_handshake_{};
   SteadyClock::duration handshake_wait_{};

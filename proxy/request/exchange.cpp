@@ -53,9 +53,9 @@ void Exchange::step(Next event) {
     event = perform(action);
   }
   if (state_.phase() == Phase::record) return record();
-  if (state_.has_request_ended() && state_.has_response_ended()) {
+  if (state_.has_response_ended()) {
     unfinished_upload_.set(1);
-    client_ = nullptr;  // its leaving must not cut the body short
+    if (state_.has_request_ended()) client_ = nullptr;  // its leaving must not cut the body short
   }
   if (has_moved) return regulate();
   if (state_.is_under_review() != was_under_review) apply_back_pressure();
@@ -180,7 +180,6 @@ Exchange::Next Exchange::review() {
   grant_ = std::move(*grant);
   was_reviewed_ = true;
   if (messages_) message_turn_.run_later();
-  if (!client_) upload_turn_.run_later();
   return check_address_again().value_or(Event::upheld);
 }
 
@@ -290,7 +289,9 @@ void Exchange::note_abort() {
 void Exchange::record() {
   if (has_left()) return;
   leave();
-  audit_.is_cut_short = audit_.was_sent && (!state_.has_response_ended() || (has_succeeded() && owes_body()));
+  // A body of unknown length that was still coming may be a conversation, which the origin is free to end.
+  const bool lacks_body = (state_.has_request_ended() || head_.body.is_exact()) && !is_request_sent();
+  audit_.is_cut_short = audit_.was_sent && (!state_.has_response_ended() || (has_succeeded() && lacks_body));
   if (authorizer_) authorizer_->withdraw();
   if (filter_ != nullptr) audit_.scrubbed = filter_->hits();
   if (model_call_) record_usage();

@@ -40,7 +40,7 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
     void on_head(ResponseHead& head) override;
     void on_data(std::string_view bytes) override;
     void on_end(Fields& trailers) override;
-    void on_drained() override;
+    void on_drained() override { self.regulate(); }
     void on_failure(const Refusal& refusal, Retry retry) override { self.on_origin_failure(refusal, retry); }
     Exchange& self;
   };
@@ -103,7 +103,9 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
   Next send_piece();
   void resume_upload();
   Next end_if_sent();
-  bool owes_body();
+  bool is_request_sent() const {
+    return head_.body.is_empty() || (origin_ ? origin_->has_sent_all() : was_request_sent_);
+  }
   void on_request_data(std::string_view bytes);
   Next gather(std::string_view bytes);
   Next send_up(std::string_view bytes, bool last);
@@ -180,6 +182,7 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
 
   int interim_responses_ = 0;
   bool was_reviewed_ = false;
+  bool was_request_sent_ = false;  // whole, to an origin that has gone
   bool is_timing_hold_back_ = false;
 };
 

@@ -56,13 +56,7 @@ void Exchange::resume_upload() {
 Exchange::Next Exchange::end_if_sent() {
   if (!state_.has_request_ended() || has_upload_backlog()) return {};
   origin_->send_end(trailers_);
-  return state_.has_response_ended() && owes_body() ? Next() : Event::request_sent;
-}
-
-// Whether some of a body that the box has sent whole has yet to leave the process.
-bool Exchange::owes_body() {
-  return !head_.body.is_empty() && state_.has_request_ended() &&
-         (has_upload_backlog() || (origin_ && !origin_->flush()));
+  return state_.has_response_ended() && !is_request_sent() ? Next() : Event::request_sent;
 }
 
 // The secret goes into a copy, so what is judged again, logged or quoted never holds it.
@@ -141,6 +135,7 @@ Exchange::Next Exchange::end_request() {
 }
 
 void Exchange::on_origin_failure(const Refusal& refusal, ResponseObserver::Retry retry) {
+  was_request_sent_ = origin_->has_sent_all();
   origin_ = nullptr;
   refusal_ = refusal;
   if (!body_.can_replay()) return tell(Event::origin_lost);
@@ -171,11 +166,6 @@ void Exchange::FromOrigin::on_data(std::string_view bytes) {
 void Exchange::FromOrigin::on_end(Fields& trailers) {
   self.tell(Event::origin_ended);
   self.relay([&](ResponseSink& sink) { sink.end(trailers); });
-}
-
-void Exchange::FromOrigin::on_drained() {
-  if (!self.client_) self.upload_turn_.run_later();
-  self.regulate();
 }
 
 // An origin that has used up TCP's window goes on only a round trip later. A box can choose where that
@@ -233,7 +223,8 @@ void Exchange::end(Fields& trailers) {
   clean_trailers(trailers);
   client_->send_end(trailers);
   if (!has_succeeded()) return step(Event::other_relayed);
-  step(origin_ && owes_body() ? Event::success_before_sent : Event::success_relayed);
+  const bool is_sending = origin_ && state_.has_request_ended() && !is_request_sent();
+  step(is_sending ? Event::success_before_sent : Event::success_relayed);
 }
 
 // Called when something has moved.

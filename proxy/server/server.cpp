@@ -248,19 +248,18 @@ void Server::drain() {
   on_each_thread(std::mem_fn(&WorkerThread::drain));
 }
 
-bool Server::is_drained() const {
-  // A request outlasts its connection if the origin has answered before it has the whole body.
-  const Budgets& budgets = services_.budgets;
-  return budgets.connections->used() + budgets.requests->used() == 0 || SteadyClock::now() >= drain_ends_;
+bool Server::is_drained() {
+  if (SteadyClock::now() >= drain_ends_) return true;
+  return services_.budgets.connections->used() == 0 && !has_unfinished_uploads();
 }
 
-void Server::finish_uploads() {
-  on_each_thread([](WorkerThread& /*by now, each that was answered is counted*/) {});
-  std::unique_lock lock(changing_);
-  const Deadline deadline = SteadyClock::now() + snapshots_->limits.drain_timeout;
-  lock.unlock();
-  while (services_.unfinished_uploads.used() > 0 && SteadyClock::now() < deadline)
-    std::this_thread::sleep_for(Duration(10));
+// A request hands the end of its body to a channel, so the requests are counted first.
+bool Server::has_unfinished_uploads() {
+  bool has_some = false;
+  on_each_thread([&](WorkerThread& worker_thread) {
+    has_some = has_some || services_.unfinished_uploads.used() > 0 || worker_thread.owes_output();
+  });
+  return has_some;
 }
 
 void Server::on_each_thread(const std::function<void(WorkerThread&)>& work) {

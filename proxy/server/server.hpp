@@ -87,9 +87,9 @@ class Server {
   // Stops listening, and lets open requests finish.
   void drain();
   // Whether they all have, or their time is up.
-  bool is_drained() const;
-  // Waits, as long as a drain may, for the uploads that origins have accepted and not yet read.
-  void finish_uploads();
+  bool is_drained();
+  // Whether an origin has answered a request, and has yet to get the rest of its body.
+  bool has_unfinished_uploads();
 
  private:
   void on_each_thread(const std::function<void(WorkerThread&)>& work);

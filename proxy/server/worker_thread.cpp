@@ -164,6 +164,15 @@ void WorkerThread::destroy_removed() {
   if (!removed_.empty()) removal_.set(removal_interval);
 }
 
+bool WorkerThread::owes_output() {
+  bool owes = false;
+  for_each_context([&](SandboxContext& context) {
+    const auto& channels = context.runtime().channels;
+    owes = owes || std::any_of(channels.begin(), channels.end(), std::mem_fn(&Channel::owes_output));
+  });
+  return owes;
+}
+
 void WorkerThread::drain() {
   thread_.draining = true;
   for_each_context([](SandboxContext& context) { context.runtime().draining = true; });

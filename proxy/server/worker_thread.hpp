@@ -47,6 +47,7 @@ class WorkerThread {
   void update_all();
   void set_own_listeners(OwnListeners listeners) { own_listeners_ = std::move(listeners); }
   void drain();
+  bool owes_output();
 
  private:
   using Contexts = std::map<std::string, std::unique_ptr<SandboxContext>, std::less<>>;

@@ -46,7 +46,10 @@ class SignalForwarder {
  public:
   SignalForwarder(const BlockedSignals& signals, BoxProcess& box)
       : thread_([this, &signals, &box] {
-          for (int number = 0; ::sigwait(&signals.blocked, &number) == 0 && !is_over_;) box.signal(number);
+          for (int number = 0; ::sigwait(&signals.blocked, &number) == 0 && !is_over_;) {
+            if (number == SIGINT || number == SIGTERM) ++interrupts_;
+            box.signal(number);
+          }
         }) {}
   SignalForwarder(const SignalForwarder&) = delete;
   SignalForwarder& operator=(const SignalForwarder&) = delete;
@@ -56,10 +59,27 @@ class SignalForwarder {
     thread_.join();
   }
 
+  int interrupts() const { return interrupts_; }
+
  private:
   std::atomic<bool> is_over_ = false;
+  std::atomic<int> interrupts_ = 0;
   std::thread thread_;
 };
+
+// The box has had their answers, and takes them for done.
+void finish_uploads(Server& server, const Limits& limits, const SignalForwarder& forwarder) {
+  constexpr Duration pause{10};
+  constexpr int silent_pauses = 100;
+  const Deadline deadline = SteadyClock::now() + limits.drain_timeout;
+  const int interrupts = forwarder.interrupts();
+  for (int pauses = 0; server.has_unfinished_uploads(); ++pauses) {
+    if (SteadyClock::now() >= deadline || forwarder.interrupts() != interrupts) return;
+    if (pauses == silent_pauses)
+      tell_user("keyweir: an upload of the box's is still being sent; Ctrl-C gives it up");
+    std::this_thread::sleep_for(pause);
+  }
+}
 
 class PeriodicTask {
  public:
@@ -157,7 +177,7 @@ int run_in_box(const LoadedConfig& loaded, BoxSpec spec, workspace::MirrorSet& m
                                "rules hold from now on");
   });
   const int status = box->wait();
-  server.finish_uploads();
+  finish_uploads(server, loaded.limits, forwarder);
   server.record({"end", loaded.box, {{"exit_status", std::int64_t{status}}}});
   return status;
 }

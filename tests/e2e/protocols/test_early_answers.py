@@ -2,6 +2,9 @@
 
 import json
 import random
+import signal
+import socket
+import subprocess
 import threading
 
 import pytest
@@ -11,6 +14,7 @@ from harness.vendor import Vendor
 
 JUDGED = {"request": "POST /mcp", "mcp": {"tools": ["search"]}}
 LIMITS = {"body_bytes": "16MiB", "drain_timeout": "10m"}
+WINDOW = 65_535  # of an HTTP/2 origin that does not read
 TEXT = random.Random(1).randbytes(6_000_000).hex()  # more than the kernel's buffers take
 PARAMS = {"name": "search", "arguments": {"text": TEXT}}
 BODY = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": PARAMS}).encode()
@@ -94,19 +98,62 @@ def test_a_drain_waits_for_the_rest(each_origin):
 
 
 @pytest.mark.rig("bwrap", "curl")
-def test_a_run_waits_for_the_rest(lab, box):
+@pytest.mark.parametrize("ending", ["sent", "interrupted"])
+def test_a_run_waits_for_the_rest(lab, box, ending):
     handler = Accepting()
     origin = lab.origin(handler)
     lab.configure([origin.endpoint(JUDGED)], limits=LIMITS)
     box.write("call.json", BODY)
-    script = f"""curl -sS -w %{{http_code}} -H Expect: --json @call.json {origin.url("/mcp")}; echo"""
-    with box.started("sh", "-c", script) as session:
-        session.expect("202")
-        assert handler.read(origin) == BODY
+    curl = ["curl", "-sS", "-w%{http_code}", "-HExpect:", "--json", "@call.json", origin.url("/mcp")]
+    with box.started(*curl) as session:
+        session.expect("202.*is still being sent")
+        if ending == "sent":
+            assert handler.read(origin) == BODY
+        else:
+            session.process.send_signal(signal.SIGINT)
+        assert session.process.wait(DEADLINE) == 0
+        handler.may_read.set()
+
+
+def test_a_streamed_body_outlives_a_box_that_was_paused_before_its_end(each_client):
+    handler = Accepting()
+    origin = each_client.origin(handler, protocol="h2")
+    proxy = each_client.serve([origin.endpoint()], limits=LIMITS)
+    client = proxy.client()
+    backlog = 65_536  # what makes the proxy pause, once the origin's window is full
+    body = BODY[: WINDOW + backlog]
+    upload = client.open("POST", origin.url(), {"Content-Length": str(len(body)), "TE": "trailers"})
+    assert upload.status == 202 and upload.body == b""
+    upload.send(body, end=True)
+    wait_until(lambda: proxy.metric("keyweir_buffered_bytes") >= backlog, "the proxy to pause")
+    client.close()
+    proxy.process.terminate()
+    wait_until(lambda: not proxy.is_listening(), "the listener to close")
+    assert handler.read(origin) == body
+    proxy.wait_for_exit()
+    assert outcome(proxy) == (202, False)
+
+
+def test_a_drain_waits_for_what_the_kernel_holds(lab):
+    handler = Accepting()
+    origin = lab.origin(handler, listening=False)
+    origin._listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    origin.listen()
+    proxy = lab.serve([origin.endpoint()], limits=LIMITS)
+    client = proxy.client()
+    assert client.post(origin.url(), BODY[:40_000]).status == 202
+    client.close()
+    assert outcome(proxy) == (202, False)
+    proxy.process.terminate()
+    wait_until(lambda: not proxy.is_listening(), "the listener to close")
+    with pytest.raises(subprocess.TimeoutExpired):
+        proxy.process.wait(0.5)
+    assert handler.read(origin) == BODY[:40_000]
+    proxy.wait_for_exit()
 
 
 @pytest.mark.parametrize("fault", ["closes", "never reads"])
-def test_the_record_shows_a_body_that_the_origin_did_not_take(lab, fault):
+def test_the_record_shows_a_body_that_the_origin_did_not_take(each_origin, fault):
     has_left = threading.Event()
 
     def accept(request):
@@ -114,9 +161,26 @@ def test_the_record_shows_a_body_that_the_origin_did_not_take(lab, fault):
         (has_left if fault == "closes" else origin.stopped).wait(DEADLINE)
         request.connection.wire.close()
 
-    origin = lab.origin(accept)
-    patience = "10m" if fault == "closes" else "1s"
-    proxy = lab.serve([origin.endpoint(JUDGED)], limits={**LIMITS, "idle_timeout": patience})
+    origin = each_origin.origin(accept)
+    patience = "10m" if fault == "closes" else "5s"
+    proxy = each_origin.serve([origin.endpoint(JUDGED)], limits={**LIMITS, "idle_timeout": patience})
     post_and_leave(proxy, origin)
     has_left.set()
+    assert outcome(proxy) == (202, True)
+
+
+@pytest.mark.parametrize("sent", [1000, 100_000], ids=["still coming", "its end waits"])
+def test_the_record_shows_a_streamed_body_that_the_origin_turned_down(lab, sent):
+    handler = Accepting()
+    origin = lab.origin(handler, protocol="h2")
+    proxy = lab.serve([origin.endpoint()])
+    upload = proxy.client("h2").open("POST", origin.url(), {"Content-Length": "100000"})
+    assert upload.status == 202
+    upload.send(BODY[:sent], end=sent == 100_000)
+    if sent == 100_000:
+        wait_until(
+            lambda: proxy.metric("keyweir_buffered_bytes") >= sent - WINDOW, "the proxy to have it all"
+        )
+    origin.only_request().stream.reset(0)
+    handler.may_read.set()
     assert outcome(proxy) == (202, True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import JSON, bearer, in_background, read_response, reply, trusted_authority, wait_until
+from harness import DEADLINE, JSON, bearer, in_background, read_response, reply, trusted_authority, wait_until
 from harness.sandboxes import Gateway, boxes_alike
 from harness.services.aws import box_signature, is_signed, serve_aws
 from harness.services.providers import serve_provider
@@ -255,7 +255,7 @@ def test_the_systems_roots_are_read_off_the_event_loop_and_before_they_are_neede
     secure, plain = lab.origin(), lab.origin(host="plain.test", tls=False)
     proxy = lab.serve([secure.endpoint(), plain.endpoint()], network={"trust": []})
     for _ in range(2):
-        with roots.open("w") as file:  # which returns once the proxy is reading
+        with in_background(roots.open, "w").result(DEADLINE) as file:  # it opens once the proxy is reading
             waiting = in_background(proxy.client().attempt, "GET", secure.url())
             assert proxy.client().attempt("GET", plain.url()) == 200
             file.write(trusted_authority().certificate)
