@@ -26,9 +26,9 @@ std::uint32_t hash_of(std::string_view anchor) {
   return static_cast<std::uint32_t>(std::hash<std::string_view>()(anchor));
 }
 
-std::size_t anchor_size_for(const std::vector<Literal>& literals) {
+std::size_t anchor_size_for(const Literals& literals) {
   std::size_t size = longest_anchor;
-  for (const Literal& literal : literals) size = std::min(size, tail_of(literal.text.reveal()).size());
+  for (const auto& literal : literals.all) size = std::min(size, tail_of(literals.text_of(literal)).size());
   return size;
 }
 
@@ -46,27 +46,23 @@ GramFilter::GramFilter(std::size_t grams)
           std::max(std::clamp(grams, least_filter_words, most_sparse_filter_words), grams / 4))),
       last_index_(words_.size() - 1) {}
 
-LiteralSet::LiteralSet(const std::vector<Literal>& literals)
-    : anchor_size_(anchor_size_for(literals)),
+LiteralSet::LiteralSet(Literals literals)
+    : literals_(std::move(literals)),
+      anchor_size_(anchor_size_for(literals_)),
       gram_size_(gram_size_for(anchor_size_)),
-      grams_(literals.size() * stride()),
-      first_grams_(literals.size()) {
+      grams_(literals_.all.size() * stride()),
+      first_grams_(literals_.all.size()) {
   std::memset(&gram_mask_, 0xff, gram_size_);
-  entries_.reserve(literals.size());
-  for (const Literal& literal : literals) {
-    const std::string_view text = literal.text.reveal();
-    const std::size_t offset = choose_anchor(tail_of(text));
-    const std::string_view anchor = tail_of(text).substr(offset, anchor_size_);
+  for (Literal& literal : literals_.all) {
+    const std::string_view tail = tail_of(literals_.text_of(literal));
+    literal.anchor_offset = static_cast<std::uint32_t>(choose_anchor(tail));
+    const std::string_view anchor = tail.substr(literal.anchor_offset, anchor_size_);
+    literal.anchor_hash = hash_of(anchor);
     for (std::size_t at = 0; at < stride(); ++at) grams_.add(gram_at(anchor, at));
     first_grams_.add(gram_at(anchor, 0));
-    entries_.push_back({hash_of(anchor), static_cast<std::uint32_t>(offset),
-                        static_cast<std::uint32_t>(texts_.reveal().size()),
-                        static_cast<std::uint32_t>(text.size()), literal.shares_digit_before,
-                        literal.shares_digit_after});
-    texts_.append(text);
   }
-  std::sort(entries_.begin(), entries_.end(),
-            [](const Entry& a, const Entry& b) { return a.anchor_hash < b.anchor_hash; });
+  std::sort(literals_.all.begin(), literals_.all.end(),
+            [](const Literal& a, const Literal& b) { return a.anchor_hash < b.anchor_hash; });
 }
 
 // Near the end, because tokens begin with text that others share and anyone can send. One that does not
@@ -105,13 +101,13 @@ void LiteralSet::find(std::string_view text, std::vector<Match>& matches) const 
   }
 }
 
-Match LiteralSet::match_of(const Entry& entry, std::string_view text, std::size_t tail_begin) const {
-  const std::string_view head = head_of(text_of(entry));
+Match LiteralSet::match_of(const Literal& literal, std::string_view text, std::size_t tail_begin) const {
+  const std::string_view head = head_of(literals_.text_of(literal));
   const std::size_t begin = tail_begin - (text.substr(0, tail_begin).ends_with(head) ? head.size() : 0);
-  const std::size_t end = tail_begin + entry.size - head.size();
+  const std::size_t end = tail_begin + literal.size - head.size();
   Match match{begin, end, begin, end};
-  if (entry.shares_digit_before && begin > 0 && is_base64_digit(text[begin - 1])) --match.mask_begin;
-  if (entry.shares_digit_after && end < text.size() && is_base64_digit(text[end])) {
+  if (literal.shares_digit_before && begin > 0 && is_base64_digit(text[begin - 1])) --match.mask_begin;
+  if (literal.shares_digit_after && end < text.size() && is_base64_digit(text[end])) {
     const std::string_view padding = text.substr(end + 1, 2);
     match.mask_end += 1 + std::min(padding.find_first_not_of('='), padding.size());
   }
@@ -120,12 +116,12 @@ Match LiteralSet::match_of(const Entry& entry, std::string_view text, std::size_
 
 void LiteralSet::match_anchor_at(std::string_view text, std::size_t at, std::vector<Match>& matches) const {
   const std::uint32_t hash = hash_of(text.substr(at, anchor_size_));
-  const auto is_before = [hash](const Entry& entry) { return entry.anchor_hash < hash; };
-  for (auto entry = std::partition_point(entries_.begin(), entries_.end(), is_before);
-       entry != entries_.end() && entry->anchor_hash == hash; ++entry) {
-    const std::size_t offset = entry->anchor_offset;
-    if (offset <= at && text.substr(at - offset).starts_with(tail_of(text_of(*entry))))
-      matches.push_back(match_of(*entry, text, at - offset));
+  const auto is_before = [hash](const Literal& literal) { return literal.anchor_hash < hash; };
+  for (auto literal = std::partition_point(literals_.all.begin(), literals_.all.end(), is_before);
+       literal != literals_.all.end() && literal->anchor_hash == hash; ++literal) {
+    const std::size_t offset = literal->anchor_offset;
+    if (offset <= at && text.substr(at - offset).starts_with(tail_of(literals_.text_of(*literal))))
+      matches.push_back(match_of(*literal, text, at - offset));
   }
 }
 

@@ -9,12 +9,26 @@
 
 namespace keyweir::scrub {
 
-// One way to write a secret, with no escapes.
-struct Literal {
-  Secret text;
-  // In base64, the digits on either side may share their bits between the secret and its neighbours.
-  bool shares_digit_before = false;
-  bool shares_digit_after = false;
+// The ways to write some secrets, with no escapes. Old secrets are scrubbed for a day, so there may be tens
+// of thousands, and all share one block of memory.
+struct Literals {
+  struct Literal {
+    std::uint32_t start;  // in `texts`
+    std::uint32_t size;
+    // In base64, the digits on either side may share their bits between the secret and its neighbours.
+    bool shares_digit_before;
+    bool shares_digit_after;
+    // These two are a LiteralSet's.
+    std::uint32_t anchor_offset = 0;  // in the tail
+    std::uint32_t anchor_hash = 0;
+  };
+
+  std::string_view text_of(const Literal& literal) const {
+    return texts.reveal().substr(literal.start, literal.size);
+  }
+
+  Secret texts;
+  std::vector<Literal> all;
 };
 
 struct Match {
@@ -55,7 +69,7 @@ class GramFilter {
 class LiteralSet {
  public:
   // None may be empty.
-  explicit LiteralSet(const std::vector<Literal>& literals);
+  explicit LiteralSet(Literals literals);
 
   std::size_t anchor_size() const { return anchor_size_; }
 
@@ -63,19 +77,8 @@ class LiteralSet {
   void find(std::string_view text, std::vector<Match>& matches) const;
 
  private:
-  // Old secrets are scrubbed for a day, so there may be tens of thousands of these.
-  struct Entry {
-    std::uint32_t anchor_hash;
-    std::uint32_t anchor_offset;  // in the tail
-    std::uint32_t start;          // in `texts_`
-    std::uint32_t size;
-    bool shares_digit_before;
-    bool shares_digit_after;
-  };
+  using Literal = Literals::Literal;
 
-  std::string_view text_of(const Entry& entry) const {
-    return texts_.reveal().substr(entry.start, entry.size);
-  }
   std::size_t stride() const { return anchor_size_ - gram_size_ + 1; }
   // Eight bytes must be readable at `bytes`.
   Gram load_gram(const char* bytes) const {
@@ -86,16 +89,15 @@ class LiteralSet {
   Gram gram_at(std::string_view text, std::size_t at) const;
   std::size_t next_suspect(std::string_view text, std::size_t sample) const;
   std::size_t choose_anchor(std::string_view tail) const;
-  Match match_of(const Entry& entry, std::string_view text, std::size_t tail_begin) const;
+  Match match_of(const Literal& literal, std::string_view text, std::size_t tail_begin) const;
   void match_anchor_at(std::string_view text, std::size_t at, std::vector<Match>& matches) const;
 
+  Literals literals_;  // by their anchors' hashes
   std::size_t anchor_size_;
   std::size_t gram_size_;
   Gram gram_mask_ = 0;
   GramFilter grams_;
   GramFilter first_grams_;
-  Secret texts_;
-  std::vector<Entry> entries_;  // by their anchors' hashes
 };
 
 }  // namespace keyweir::scrub

@@ -22,6 +22,7 @@ constexpr std::size_t reach_granularity = 512;  // so that the hold-back does no
 class LiteralList {
  public:
   void add_forms_of(std::string_view secret) {
+    first_form_ = literals_.all.size();
     add(std::string(secret));
     add(percent_decode(secret));  // what we read if an encoder leaves the secret's own escapes alone
     std::string form_encoded(secret);
@@ -31,7 +32,7 @@ class LiteralList {
     for (std::size_t shift = 0; shift < 3; ++shift) add_base64(secret, shift);
   }
 
-  std::vector<Literal> take() { return std::move(literals_); }
+  Literals take() { return std::move(literals_); }
 
  private:
   // The digits that the secret alone decides, when `shift` bytes of a group come before it.
@@ -50,56 +51,50 @@ class LiteralList {
   }
 
   void add(std::string text, bool shares_digit_before = false, bool shares_digit_after = false) {
-    if (!text.empty() && !seen_.contains(text)) {
-      literals_.push_back({Secret(text), shares_digit_before, shares_digit_after});
-      seen_.insert(literals_.back().text.reveal());
+    const auto forms = std::span(literals_.all).subspan(first_form_);
+    const auto is_it = [&](const auto& form) { return literals_.text_of(form) == text; };
+    if (!text.empty() && std::none_of(forms.begin(), forms.end(), is_it)) {
+      literals_.all.push_back({static_cast<std::uint32_t>(literals_.texts.reveal().size()),
+                               static_cast<std::uint32_t>(text.size()), shares_digit_before,
+                               shares_digit_after});
+      literals_.texts.append(text);
     }
     OPENSSL_cleanse(text.data(), text.size());
   }
 
-  std::vector<Literal> literals_;
-  std::unordered_set<std::string_view> seen_;
+  Literals literals_;
+  std::size_t first_form_ = 0;  // of the latest secret
 };
 
-std::vector<Literal> literals_of(std::span<const std::string_view> secrets) {
+// Each of a provider's tokens may come with the same client secret.
+Literals literals_of(std::span<const std::string_view> secrets) {
   LiteralList list;
-  for (const std::string_view secret : secrets) list.add_forms_of(secret);
+  std::unordered_set<std::string_view> seen;
+  for (const std::string_view secret : secrets) {
+    if (seen.insert(secret).second) list.add_forms_of(secret);
+  }
   return list.take();
 }
 
-template <class Predicate>
-bool all_literals(const std::vector<Literal>& literals, Predicate predicate) {
-  return std::all_of(literals.begin(), literals.end(),
-                     [&](const Literal& literal) { return predicate(literal.text.reveal()); });
-}
-
-Alphabet alphabet_for(const std::vector<Literal>& literals) {
+Alphabet alphabet_for(const Literals& literals) {
   const Alphabet token(Alphabet::Kind::token);
-  const bool suffices = all_literals(literals, [&](std::string_view text) { return token.spans(text); });
-  return suffices ? token : Alphabet(Alphabet::Kind::line);
+  return token.spans(literals.texts.reveal()) ? token : Alphabet(Alphabet::Kind::line);
 }
 
-std::size_t longest_of(const std::vector<Literal>& literals) {
+std::size_t longest_of(const Literals& literals) {
   std::size_t longest = 0;
-  for (const Literal& literal : literals)
-    longest = std::max(longest, literal.text.reveal().size() + base64_margin);
+  for (const auto& literal : literals.all) longest = std::max(longest, literal.size + base64_margin);
   return longest;
 }
 
-std::size_t reach_of(const std::vector<Literal>& literals) {
+std::size_t reach_of(const Literals& literals) {
   return (longest_of(literals) * longest_escape + reach_granularity - 1) / reach_granularity *
          reach_granularity;
 }
 
 // In whole blocks, which are quicker to walk.
-std::size_t widest_gap_of(const std::vector<Literal>& literals) {
+std::size_t widest_gap_of(const Literals& literals) {
   return (longest_of(literals) + escape_margin + sizeof(Block) - 1) / sizeof(Block) * sizeof(Block);
-}
-
-Repertoire repertoire_for(const std::vector<Literal>& literals) {
-  Repertoire widest = Repertoire::plain;
-  for (const Literal& literal : literals) widest = std::max(widest, repertoire_of(literal.text.reveal()));
-  return widest;
 }
 
 void join_overlapping(std::vector<Match>& matches) {
@@ -140,13 +135,13 @@ SecretPatterns::SecretPatterns(std::span<const std::string_view> secrets,
                                std::shared_ptr<const SecretPatterns> earlier, scrub::Vectors vectors)
     : SecretPatterns(scrub::literals_of(secrets), std::move(earlier), vectors) {}
 
-SecretPatterns::SecretPatterns(const std::vector<scrub::Literal>& literals,
-                               std::shared_ptr<const SecretPatterns> earlier, scrub::Vectors vectors)
+SecretPatterns::SecretPatterns(scrub::Literals literals, std::shared_ptr<const SecretPatterns> earlier,
+                               scrub::Vectors vectors)
     : alphabet_(scrub::alphabet_for(literals)),
       reach_(scrub::reach_of(literals)),
       widest_gap_(scrub::widest_gap_of(literals)),
-      next_escape_(scrub::choose_escape_finder(scrub::repertoire_for(literals), vectors)),
-      literals_(literals),
+      next_escape_(scrub::choose_escape_finder(scrub::repertoire_of(literals.texts.reveal()), vectors)),
+      literals_(std::move(literals)),
       shortest_(literals_.anchor_size()),
       earlier_(std::move(earlier)) {
   if (!earlier_) return;

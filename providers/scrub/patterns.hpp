@@ -31,7 +31,7 @@ class SecretPatterns {
   std::vector<scrub::Match> find(std::string_view text) const;
 
  private:
-  SecretPatterns(const std::vector<scrub::Literal>& literals, std::shared_ptr<const SecretPatterns> earlier,
+  SecretPatterns(scrub::Literals literals, std::shared_ptr<const SecretPatterns> earlier,
                  scrub::Vectors vectors);
 
   void search(std::string_view text, int layers, std::vector<scrub::Match>& matches) const;
