@@ -252,6 +252,8 @@ std::uint64_t AuditLog::next_sequence() {
   return state_->sequence.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
+std::uint64_t AuditLog::last_sequence() const { return state_->sequence; }
+
 void AuditLog::write(const AuditRecord& record, const std::shared_ptr<AuditQuota>& quota) {
   if (quota && !record.allowed) {
     const std::lock_guard lock(state_->mutex);

@@ -29,6 +29,7 @@ class AuditLog {
 
   const std::string& id_prefix() const;  // of every `id` that this process writes
   std::uint64_t next_sequence();
+  std::uint64_t last_sequence() const;
   // An allowed request's record always has its place, which `has_room` promised before anything was sent. A
   // refusal past the box's quota is counted in a sum.
   void write(const AuditRecord& record, const std::shared_ptr<AuditQuota>& quota = nullptr);

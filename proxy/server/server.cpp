@@ -22,6 +22,7 @@ constexpr std::chrono::hours log_removal_interval{1};
 constexpr std::chrono::seconds housekeeping_interval{1};
 constexpr std::chrono::seconds last_record_timeout{5};
 constexpr std::size_t least_peak_connections = 256;
+constexpr std::uint64_t least_peak_records = 1000;
 
 // Takes as many descriptors as the system allows, and leaves each connection one for its origin.
 std::size_t connections_that_descriptors_allow(std::size_t threads) {
@@ -338,12 +339,17 @@ void Server::renew_authority() {
   if (!std::exchange(renewal_has_failed_, !renewed) && !renewed) log_line(renewed.error().message);
 }
 
-// The allocator would keep what a burst of connections has freed.
+// The allocator would keep what a burst of work has freed. Releasing it holds the loops up, so that waits
+// until no request has come for a while, or most connections have gone.
 void Server::release_memory_after_peak() {
   const std::size_t connections = services_.budgets.connections->used();
   peak_connections_ = std::max(peak_connections_, connections);
-  if (peak_connections_ < least_peak_connections || connections > peak_connections_ / 2) return;
+  const bool have_left = peak_connections_ >= least_peak_connections && connections <= peak_connections_ / 2;
+  const std::uint64_t records = services_.audit.last_sequence();
+  const bool is_quiet = std::exchange(records_seen_, records) == records;
+  if (!have_left && !(is_quiet && records >= records_at_release_ + least_peak_records)) return;
   peak_connections_ = connections;
+  records_at_release_ = records;
   release_free_memory();
 }
 

@@ -121,6 +121,8 @@ class Server {
   Deadline logs_due_;
   bool renewal_has_failed_ = false;
   std::size_t peak_connections_ = 0;  // of connections, since memory was last released
+  std::uint64_t records_at_release_ = 0;
+  std::uint64_t records_seen_ = 0;
   Timer housekeeping_timer_{housekeeping_.loop, [this] { do_housekeeping(); }};
 
   Listeners listeners_;

@@ -98,6 +98,7 @@ func runSessions(p *proxy, sessions []*session, random *rand.Rand) {
 // awaitRest waits until the proxy holds no more than it did at the start. A change to `network` ends its idle
 // connections.
 func awaitRest(p *proxy, cold resources) resources {
+	const timeToRelease = 3 * time.Second // the proxy gives free memory back after a quiet second
 	networkChanges++
 	reloadNext(p)
 	for deadline := now() + patience/2; ; time.Sleep(50 * time.Millisecond) {
@@ -105,7 +106,8 @@ func awaitRest(p *proxy, cold resources) resources {
 		connections, requests := levels.sum("keyweir_connections"), levels.sum("keyweir_open_requests")
 		buffered := levels.sum("keyweir_buffered_bytes")
 		if held.descriptors <= cold.descriptors && held.threads <= cold.threads && connections|requests|buffered == 0 {
-			return held
+			time.Sleep(timeToRelease)
+			return p.resources()
 		}
 		if now() > deadline {
 			flatResources.broken("at rest it holds %v, %d connections, %d requests and %d bytes; it began with %v",
