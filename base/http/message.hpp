@@ -124,6 +124,7 @@ struct ResponseHead {
   BodyLength body;  // unknown after a 101: the new protocol's bytes are the body
 
   bool is_interim() const { return status < 200 && status != 101; }
+  bool is_success() const { return status / 100 == 2; }
 };
 
 // RFC 9110's `token`: a method or a field name.

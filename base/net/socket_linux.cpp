@@ -1,4 +1,5 @@
 #include <netinet/in.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 
 #include "base/net/socket.hpp"
@@ -14,6 +15,8 @@ Descriptor accept_socket(int listener) {
 }
 
 std::size_t unsent_bytes(int fd) {
+  // After a reset, the kernel goes on counting those that it has dropped.
+  if (pollfd socket{fd, 0, 0}; ::poll(&socket, 1, 0) > 0 && (socket.revents & POLLERR) != 0) return 0;
   int count = 0;
   return ::ioctl(fd, TIOCOUTQ, &count) == 0 ? static_cast<std::size_t>(count) : 0;
 }

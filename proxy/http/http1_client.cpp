@@ -40,6 +40,8 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
     Duration reuse_for{};
     bool is_head_request = false;
     bool asks_upgrade = false;
+    bool awaits_continue = false;  // and has sent none of its body
+    bool is_accepted = false;
     bool is_paused = false;
     bool has_heard = false;
     bool is_upgraded = false;
@@ -57,6 +59,7 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
     turn_.observer = &observer;
     turn_.is_head_request = head.method == "HEAD";
     turn_.asks_upgrade = head.fields.find("Upgrade").has_value();
+    turn_.awaits_continue = head.fields.find("Expect").has_value();
     turn_.reader = Http1Reader::for_response(runtime_.limits, turn_.is_head_request);
     const Framing framing = head.body.is_unknown() ? Framing::chunked
                             : head.body.is_exact() ? Framing::length
@@ -118,6 +121,7 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
     } else if (turn_.reader->keeps_alive && !turn_.asks_upgrade) {
       turn_.reuse_for = reuse_time(head.fields, runtime_.limits.idle_timeout);
     }
+    turn_.is_accepted = head.is_success();
     turn_.observer->on_head(head);
   }
 
@@ -134,8 +138,9 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
     if (ends_body && is_orderly) end_response();
     if (has_left()) return;
     turn_.reuse_for = {};
-    // An origin that has answered may close its sending side, and still read the rest of the request.
-    if (is_orderly && turn_.has_response && !turn_.is_upgraded && !channel_->has_lost_output()) return;
+    // An origin that has accepted a request may close its sending side, and still read the rest.
+    const bool may_read_on = is_orderly && turn_.has_response && turn_.is_accepted && !turn_.awaits_continue;
+    if (may_read_on && !channel_->has_lost_output()) return;
     fail(lost_origin(*channel_), has_served_ && !turn_.has_heard ? Retry::if_idempotent : Retry::never);
   }
 
@@ -154,7 +159,10 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
     turn_.observer != nullptr ? turn_.observer->on_failure(refusal, retry) : close();
   }
 
-  void send_data(std::string_view bytes) override { turn_.writer.write_data(*channel_, bytes); }
+  void send_data(std::string_view bytes) override {
+    turn_.awaits_continue = false;
+    turn_.writer.write_data(*channel_, bytes);
+  }
 
   void send_end(const Fields& trailers) override {
     turn_.writer.write_end(*channel_, trailers);
@@ -176,7 +184,8 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
       channel_->ignore();
       return retire();
     }
-    if (finished.writer.framing() != Framing::none) channel_->owe_output(channel_->written());
+    if (finished.is_accepted && finished.writer.framing() != Framing::none)
+      channel_->owe_output(channel_->written());
     if (owner_ == nullptr || finished.reuse_for == Duration::zero() || channel_->congested()) return close();
     has_served_ = true;
     channel_->hold(false);

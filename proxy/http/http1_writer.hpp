@@ -28,6 +28,10 @@ class Http1Writer {
   Framing framing() const { return framing_; }
   // The peer has been sent a whole message.
   bool is_complete() const { return ended_ && left_ == 0; }
+  // It has, but for a `write_end` that will write nothing.
+  bool lacks_only_end() const {
+    return !ended_ && left_ == 0 && (framing_ == Framing::none || framing_ == Framing::length);
+  }
 
  private:
   Framing framing_ = Framing::none;

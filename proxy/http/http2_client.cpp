@@ -48,6 +48,7 @@ class ResponseStream final : public Http2Stream {
       head.body = announced_length(head.fields, ends_stream || has_no_body);
       if (ends_stream) head.body = {};
       note_complete_head(head.body);
+      is_accepted_ = head.is_success();
     }
     response_observer_.on_head(head);
   }

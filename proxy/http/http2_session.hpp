@@ -67,6 +67,7 @@ class Http2Stream : public LoopOwned, public virtual Stream {
   std::optional<Refusal> problem_;  // why we reset it
   bool is_released_ = false;
   bool expects_download_ = false;
+  bool is_accepted_ = false;  // by the origin
 
  private:
   void on_block_end(bool ends_stream);

@@ -115,7 +115,7 @@ void Http2Stream::on_closed(std::uint32_t error) {
   // What arrived whole is still delivered, unless it is a request whose client will not hear the answer.
   const bool is_server = nghttp2_session_check_server_session(session_->get()) != 0;
   const bool keeps_input = input_ended_ && !problem_ && (!is_server || response_sent_);
-  if (keeps_input && request_end_) session_->channel().owe_output(*request_end_);
+  if (keeps_input && is_accepted_ && request_end_) session_->channel().owe_output(*request_end_);
   if (!is_released_ && !keeps_input) {
     is_closing_ = true;
     on_cut_short(error);

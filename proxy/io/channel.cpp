@@ -227,8 +227,9 @@ void Channel::send_output() {
 }
 
 bool Channel::owes_output() const {
-  return owed_ > 0 && !output_lost_ && input_state() != Layer::State::broken &&
-         sent_ < owed_ + unsent_bytes(fd());
+  if (owed_ == 0 || output_lost_ || input_state() == Layer::State::broken) return false;
+  const std::uint64_t sent = sent_ + (finishing_ ? 1 : 0);  // Linux counts a FIN as a byte
+  return sent < owed_ + unsent_bytes(fd());
 }
 
 void Channel::on_flush_due() {
@@ -273,6 +274,7 @@ class Closer final : public LoopOwned, Channel::Observer {
 
  private:
   static constexpr Duration linger_silence{1000};
+  static constexpr Duration owing_interval{100};
   // Lingering is for a peer in mid-upload. One that only trickles must not keep its place by it.
   static constexpr std::size_t least_bytes_to_linger = 4096;
 
@@ -290,10 +292,10 @@ class Closer final : public LoopOwned, Channel::Observer {
   }
   void on_drained() override {
     if (channel_->congested()) return;
-    if (!linger_) return leave();
+    if (!linger_ && !channel_->owes_output()) return leave();
     const Runtime& runtime = channel_->runtime();
     give_up_ = std::min(give_up_, runtime.loop.now() + runtime.limits.idle_timeout);
-    timer_.set(std::min(give_up_, runtime.loop.now() + linger_silence));
+    timer_.set(std::min(give_up_, runtime.loop.now() + (linger_ ? linger_silence : owing_interval)));
   }
   void on_output_lost() override { leave(); }
   // A silent peer may just be slow to read what the kernel still holds for it.

@@ -163,6 +163,7 @@ class Channel {
 
 // Sends what is left and closes. With `linger` it first waits a while for the peer to close, discarding its
 // input, because closing on unread input resets the connection and can destroy a response that is on its way.
+// For that reason it also waits for any output that is owed.
 void close_gracefully(std::unique_ptr<Channel> channel, bool linger);
 
 }  // namespace keyweir

@@ -103,7 +103,7 @@ Exchange::Event Exchange::failure(const Refusal& refusal) {
 void Exchange::on_notice(Notice notice) {
   if (notice == Notice::stop || context_.is_retired()) {
     const auto code = notice == Notice::stop ? RefusalCode::proxy_stopped : RefusalCode::unknown_sandbox;
-    if (grant_ && !state_.has_response_ended()) audit_.note_refusal({code, {}});
+    if (grant_ && !is_answered()) audit_.note_refusal({code, {}});
     return tell(Event::aborted);
   }
   if (notice == Notice::reload) return context_.is_changing() ? tell(Event::reloaded) : void();
@@ -274,7 +274,7 @@ void Exchange::send_denial() {
 
 // A response that has begun can only be aborted.
 void Exchange::send_failure() {
-  if (!state_.has_response_ended()) audit_.note_refusal(*refusal_);
+  if (!is_answered()) audit_.note_refusal(*refusal_);
   if (!audit_.was_sent && refusal_->status == 403) audit_.note_denial();  // by a provider, past the policy
   if (audit_.status == 0) audit_.status = send_refusal(*client_, head_, *refusal_);
 }
@@ -289,9 +289,10 @@ void Exchange::note_abort() {
 void Exchange::record() {
   if (has_left()) return;
   leave();
-  // A body of unknown length that was still coming may be a conversation, which the origin is free to end.
-  const bool lacks_body = (state_.has_request_ended() || head_.body.is_exact()) && !is_request_sent();
-  audit_.is_cut_short = audit_.was_sent && (!state_.has_response_ended() || (has_succeeded() && lacks_body));
+  // A box that sent `Expect` may never begin its body, and one of unknown length may be a conversation.
+  const bool is_body_due = state_.has_request_ended() || (head_.body.is_exact() && audit_.bytes_up > 0);
+  const bool lacks_body = is_body_due && !is_request_sent();
+  audit_.is_cut_short = audit_.was_sent && (!is_answered() || (has_succeeded() && lacks_body));
   if (authorizer_) authorizer_->withdraw();
   if (filter_ != nullptr) audit_.scrubbed = filter_->hits();
   if (model_call_) record_usage();

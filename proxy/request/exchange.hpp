@@ -139,6 +139,8 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
   void note_abort();
   void record();
 
+  // An HTTP/2 origin's end may come well after the last byte, and an HTTP/1 box does not wait for it.
+  bool is_answered() const { return state_.has_response_ended() || (client_ && client_->lacks_only_end()); }
   bool has_succeeded() const { return audit_.status / 100 == 2; }
   std::size_t most_body_bytes() const { return snapshot_->limits.body_bytes; }
 

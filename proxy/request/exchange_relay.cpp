@@ -230,8 +230,10 @@ void Exchange::end(Fields& trailers) {
 // Called when something has moved.
 void Exchange::regulate() {
   if (has_left()) return;
-  // Once the box has left, nobody else can end a request whose origin has stopped reading.
-  const Duration longest = client_ ? snapshot_->limits.silence_timeout : snapshot_->limits.idle_timeout;
+  // Once the box has its answer, it may leave, and nobody else ends a request whose origin has stopped
+  // reading.
+  const bool is_abandoned = state_.has_response_ended() && (!client_ || (origin_ && origin_->congested()));
+  const Duration longest = is_abandoned ? snapshot_->limits.idle_timeout : snapshot_->limits.silence_timeout;
   state_.waits_for_peer() ? silence_.set(longest) : silence_.clear();
   apply_back_pressure();
 }

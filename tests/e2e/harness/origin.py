@@ -76,13 +76,13 @@ class Server:
         listening: bool = True,
     ) -> None:
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        self._listener = socket.socket(family)
-        self._listener.bind((address, port))
+        self.listener = socket.socket(family)
+        self.listener.bind((address, port))
         self._serve = serve
         self.tls = tls
         self.host = host
         self.address = address
-        self.port: int = self._listener.getsockname()[1]
+        self.port: int = self.listener.getsockname()[1]
         self.authority = f"{host}:{self.port}"
         self.connections: list[Connection] = []
         self.errors: list[BaseException] = []  # of handlers; the lab raises them at teardown
@@ -92,7 +92,7 @@ class Server:
 
     def listen(self) -> None:
         """Until this is called, the port is reserved and refuses connections."""
-        self._listener.listen(1024)
+        self.listener.listen(1024)
         self._spawn(self._accept)
 
     def tunnel(self, **more: Any) -> dict[str, Any]:
@@ -104,7 +104,7 @@ class Server:
 
     def stop(self) -> None:
         self.stopped.set()
-        Wire(self._listener).close()
+        Wire(self.listener).close()
         for connection in self.connections:
             connection.wire.close()
 
@@ -120,7 +120,7 @@ class Server:
 
     def _accept(self) -> None:
         while True:
-            connection = Connection(Wire.over(self._listener.accept()[0]))
+            connection = Connection(Wire.over(self.listener.accept()[0]))
             connection.wire.socket.settimeout(None)
             self.connections.append(connection)
             self._spawn(self._run, connection)

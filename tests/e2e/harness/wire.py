@@ -162,7 +162,8 @@ class TlsWire(Wire):
             with self._state, contextlib.suppress(ssl.SSLWantReadError):
                 return step()
             if self._outgoing.pending:
-                self._flush()
+                with contextlib.suppress(Aborted):  # what a peer sent before it left is still to be read
+                    self._flush()
             data = self.below.read()
             if not data:
                 raise Aborted("closed with no close_notify")

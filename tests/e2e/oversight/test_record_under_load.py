@@ -130,6 +130,21 @@ def test_a_response_that_its_client_left_is_not_logged_as_whole(lab):
     assert proxy.only_record()["incomplete"]
 
 
+@pytest.mark.parametrize("length, is_incomplete", [(2, False), (3, True)])
+def test_a_client_that_has_every_byte_may_leave_before_the_origins_end(lab, length, is_incomplete):
+    def linger(request):
+        request.start(200, {"Content-Length": str(length)})
+        request.send("ok")
+        request.stream.wait_for_abort()
+
+    origin = lab.origin(linger, protocol="h2")
+    proxy = lab.serve([origin.endpoint()])
+    client = proxy.client("h1")
+    assert client.open("GET", origin.url(), end=True).read() == b"ok"
+    client.close()
+    assert proxy.only_record().get("incomplete", False) == is_incomplete
+
+
 @pytest.mark.parametrize("audit, stay", [({}, {"old", "recent"}), ({"max_age": "30d"}, {"recent"})])
 def test_past_logs_are_removed_only_if_the_config_says_so(lab, audit, stay):
     files = {name: lab.write(lab.state / f"audit/{name}.jsonl", record()) for name in ["old", "recent"]}

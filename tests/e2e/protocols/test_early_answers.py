@@ -16,19 +16,26 @@ JUDGED = {"request": "POST /mcp", "mcp": {"tools": ["search"]}}
 LIMITS = {"body_bytes": "16MiB", "drain_timeout": "10m"}
 WINDOW = 65_535  # of an HTTP/2 origin that does not read
 TEXT = random.Random(1).randbytes(6_000_000).hex()  # more than the kernel's buffers take
-PARAMS = {"name": "search", "arguments": {"text": TEXT}}
-BODY = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": PARAMS}).encode()
+
+
+def call(text):
+    params = {"name": "search", "arguments": {"text": text}}
+    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode()
+
+
+BODY, SMALL_BODY = call(TEXT), call(TEXT[:40_000])
 
 
 class Accepting:
     """A handler that answers at once, and reads only when it is told to."""
 
-    def __init__(self, closing=None):
+    def __init__(self, closing=None, status=202):
+        self.status = status
         self.closing = closing  # of its sending side: the name of a method of the wire
         self.may_read = threading.Event()
 
     def __call__(self, request):
-        request.respond(202)
+        request.respond(self.status)
         if self.closing:
             getattr(request.connection.wire, self.closing)()
         self.may_read.wait(DEADLINE)
@@ -78,10 +85,10 @@ def test_a_model_call_that_the_guard_has_yet_to_read_arrives_whole(lab):
     handler = Accepting()
     rule = {"request": "POST /v1/messages", "body": {"model": "small"}}
     vendor = Vendor(lab, "anthropic", handler, **rule)
-    call = json.dumps({"model": "small", "messages": [{"role": "user", "content": TEXT}]}).encode()
-    assert vendor.post("/v1/messages", call, JSON).status == 202
+    body = json.dumps({"model": "small", "messages": [{"role": "user", "content": TEXT}]}).encode()
+    assert vendor.post("/v1/messages", body, JSON).status == 202
     vendor.client.close()
-    assert handler.read(vendor.origin) == call
+    assert handler.read(vendor.origin) == body
     assert outcome(vendor.proxy) == (202, False)
 
 
@@ -134,21 +141,38 @@ def test_a_streamed_body_outlives_a_box_that_was_paused_before_its_end(each_clie
     assert outcome(proxy) == (202, False)
 
 
-def test_a_drain_waits_for_what_the_kernel_holds(lab):
-    handler = Accepting()
+def post_into_the_kernel(lab, handler):
+    """The proxy's side of the connection takes the body, and the origin's has no room for it."""
     origin = lab.origin(handler, listening=False)
-    origin._listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    origin.listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
     origin.listen()
-    proxy = lab.serve([origin.endpoint()], limits=LIMITS)
+    proxy = lab.serve([origin.endpoint(JUDGED)], limits={**LIMITS, "idle_timeout": "10m"})
     client = proxy.client()
-    assert client.post(origin.url(), BODY[:40_000]).status == 202
+    assert client.post(origin.url("/mcp"), SMALL_BODY, JSON).status == handler.status
     client.close()
-    assert outcome(proxy) == (202, False)
+    assert outcome(proxy) == (handler.status, False)
+    return origin, proxy
+
+
+@pytest.mark.parametrize("status, is_reset", [(413, False), (202, True)])
+def test_a_drain_does_not_wait_for_a_body_that_is_not_wanted(lab, status, is_reset):
+    handler = Accepting("half_close", status)
+    origin, proxy = post_into_the_kernel(lab, handler)
+    if is_reset:
+        origin.connections[0].wire.reset()
+    proxy.stop()
+    handler.may_read.set()
+
+
+@pytest.mark.parametrize("closing", [None, "half_close"])
+def test_a_drain_waits_for_what_the_kernel_holds(lab, closing):
+    handler = Accepting(closing)
+    origin, proxy = post_into_the_kernel(lab, handler)
     proxy.process.terminate()
     wait_until(lambda: not proxy.is_listening(), "the listener to close")
     with pytest.raises(subprocess.TimeoutExpired):
         proxy.process.wait(0.5)
-    assert handler.read(origin) == BODY[:40_000]
+    assert handler.read(origin) == SMALL_BODY
     proxy.wait_for_exit()
 
 
@@ -184,3 +208,11 @@ def test_the_record_shows_a_streamed_body_that_the_origin_turned_down(lab, sent)
     origin.only_request().stream.reset(0)
     handler.may_read.set()
     assert outcome(proxy) == (202, True)
+
+
+def test_an_answer_in_place_of_continue_ends_the_request_when_the_origin_closes(lab):
+    origin = lab.origin(lambda request: (request.respond(200), request.connection.wire.half_close()))
+    proxy = lab.serve([origin.endpoint()])
+    upload = proxy.client().open("PUT", origin.url(), {"Content-Length": "5", "Expect": "100-continue"})
+    assert upload.status == 200
+    assert outcome(proxy) == (200, False)
