@@ -39,7 +39,7 @@ TEST_CASE(
     std::string expected = sent;
     for (int members = 0; members < 12; ++members) {
       const bool is_blanked = dice.one_in(3);
-      const std::string key = blanked_keys[dice.below(blanked_keys.size())];
+      const std::string& key = blanked_keys[dice.below(blanked_keys.size())];
       const std::string other = dice.text(1 + dice.below(dice.one_in(8) ? 300 : 9), "bcn");
       const std::string name = is_blanked ? key : dice.one_in(2) ? other + key : key + other;
       const std::string start =
@@ -47,7 +47,8 @@ TEST_CASE(
                       dice.text(dice.below(2), " \n"));
       const std::string value = dice.text(dice.below(dice.one_in(8) ? 600 : 30), "ekt: ");
       sent += start + value + "\",";
-      expected += start + (is_blanked ? '"' + std::string(value.size(), ' ') : value + '"') + ",";
+      expected +=
+          fmt::format("{}{},", start, is_blanked ? '"' + std::string(value.size(), ' ') : value + '"');
     }
     INFO("seed " << seed);
     REQUIRE(blanked({sent}) == expected);
