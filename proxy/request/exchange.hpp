@@ -32,7 +32,7 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
     void on_end(Fields& trailers) override;
     void on_drained() override { self.regulate(); }
     void on_bad_body(const Refusal& refusal) override { self.fail(refusal); }
-    void on_client_gone() override { self.tell(Event::aborted); }
+    void on_client_gone() override;
     Exchange& self;
   };
   struct FromOrigin final : ResponseObserver {

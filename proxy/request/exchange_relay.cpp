@@ -77,6 +77,16 @@ void Exchange::FromClient::on_end(Fields& trailers) {
   self.guarded([&] { self.on_request_end(trailers); });
 }
 
+// A box that has a whole 2xx by its length may leave while the origin, which has yet to end it, still reads.
+void Exchange::FromClient::on_client_gone() {
+  const bool is_done = self.origin_ && !self.head_.body.is_empty() && self.state_.has_request_ended() &&
+                       self.has_succeeded() && self.client_->lacks_only_end();
+  if (!is_done) return self.tell(Event::aborted);
+  self.client_->send_end({});
+  self.tell(Event::success_before_sent);
+  self.regulate();
+}
+
 void Exchange::on_request_data(std::string_view bytes) {
   audit_.bytes_up += bytes.size();
   if (state_.phase() != Phase::discard_body) {
@@ -205,7 +215,7 @@ void Exchange::head(ResponseHead& head) {
 }
 
 void Exchange::data(std::string_view bytes) {
-  if (!has_left()) send_down(model_call_ ? model_call_->on_data(bytes) : bytes);
+  if (!has_left() && client_) send_down(model_call_ ? model_call_->on_data(bytes) : bytes);
 }
 
 void Exchange::send_down(std::string_view bytes) {
@@ -218,6 +228,7 @@ void Exchange::send_down(std::string_view bytes) {
 
 void Exchange::end(Fields& trailers) {
   if (has_left()) return;
+  if (!client_) return upload_turn_.run_later();  // which finds out whether all is sent
   if (model_call_) send_down(model_call_->on_end());
   if (listing_) send_down(std::exchange(listing_, nullptr)->finish());
   clean_trailers(trailers);

@@ -26,8 +26,7 @@ struct Services {
   std::function<void(const AuditRecord&)> on_record;
   std::function<bool(const IpAddress&, std::uint16_t port)> is_off_limits;
   Budgets budgets{};
-  Budget unfinished_uploads{
-      SIZE_MAX};  // that their origins have accepted early, and their boxes take for done
+  Budget unfinished_uploads{SIZE_MAX};  // whose boxes have had a 2xx
   Oversight oversight{};
   RefusalDelays refusal_delays{};
   std::shared_ptr<RuntimeBoxes> runtime_boxes = std::make_shared<RuntimeBoxes>();

@@ -69,6 +69,27 @@ def test_a_judged_body_arrives_whole_after_the_box_has_left(each_client, protoco
     proxy.wait_for_metric("keyweir_buffered_bytes", 0)
 
 
+def test_a_body_arrives_whole_though_the_box_leaves_before_the_origins_end(lab):
+    has_left = threading.Event()
+
+    def accept(request):
+        request.start(202, {"Content-Length": "0"})
+        has_left.wait(DEADLINE)
+        request.body
+        request.end()
+
+    origin = lab.origin(accept, protocol="h2")
+    proxy = lab.serve([origin.endpoint(JUDGED, provider="api")], limits=LIMITS)
+    client = proxy.client("h1")
+    assert client.post(origin.url("/mcp"), BODY, {**JSON, "TE": "trailers"}).status == 202
+    client.close()
+    proxy.wait_for_metric("keyweir_connections", 0)
+    has_left.set()
+    origin.wait_until_handled()
+    assert origin.only_request().body == BODY
+    assert outcome(proxy) == (202, False)
+
+
 def test_a_streamed_body_arrives_whole_after_the_origin_has_closed_its_sending_side(each_client):
     handler = Accepting("send_close_notify")
     origin = each_client.origin(handler)
