@@ -75,6 +75,10 @@ class CompressedBody final : public Body {
     return std::string_view(input_).substr(offset - input_start_);
   }
 
+  std::uint64_t start_of_seam() const {
+    return passed_ - std::min<std::uint64_t>(passed_, patterns().reach());
+  }
+
   void mark_checkpoint() {
     if (!checkpoints_.empty() && checkpoints_.back().decoded == decoded_) checkpoints_.pop_back();
     checkpoints_.push_back({consumed_ - decoder_->undecoded(), decoded_});
@@ -95,12 +99,13 @@ class CompressedBody final : public Body {
       cleared = std::max(cleared, checkpoints_.front().compressed);
     }
     const std::string_view bytes = input_from(passed_).substr(0, cleared - passed_);
-    find_aside(bytes);  // in a gzip header, a skippable frame or metadata, none of which is decoded
+    // In a gzip header, a skippable frame or metadata, none of which is decoded; also across two pieces.
+    if (!bytes.empty()) find_aside(input_from(start_of_seam()).substr(0, cleared - start_of_seam()));
     if (Outcome outcome = require_clean(std::move(of_text)); !outcome) return outcome;
     if (!bytes.empty()) output_(bytes);
     passed_ = cleared;
-    if (passed_ - input_start_ > input_.size() / 2)
-      input_.erase(0, passed_ - std::exchange(input_start_, passed_));
+    if (const std::uint64_t kept = start_of_seam(); kept - input_start_ > input_.size() / 2)
+      input_.erase(0, kept - std::exchange(input_start_, kept));
     return {};
   }
 

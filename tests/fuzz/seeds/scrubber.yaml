@@ -17,5 +17,6 @@ aborted:
   - "br madeup_secret\na $P"
   - "zstd madeup_secret\n$a$a$a$a$s"
   - {bytes: "gzip! madeup_secret%0A%1F%8B%08%08%00%00%00%00%02%FFmadeup_secret%00%CB%C8%04%00%AC%2A%93%D8%02%00%00%00"}
+  - {bytes: "gzip! madeup_secret%0A%1F%8B%08%08%00%2525%00%00%00%12%FFmadeup_secret%00%CB%C8%04%00%AC*%93%D8%02%00%00%00"}
 damaged:
   - "deflate! madeup_secret\nnot deflate"
