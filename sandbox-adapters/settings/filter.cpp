@@ -40,8 +40,11 @@ std::optional<std::string> harmless_urls(std::string_view text) {
 bool is_harmless_key(std::string_view key, bool is_in_lines) {
   if (is_in_lines && percent_encode(key, "@:/[]") != key) return false;
   if (!key.starts_with("//")) return harmless_text(key) == key;
-  const std::string url = "https:" + std::string(key.substr(0, key.rfind("/:")));
-  return harmless_url(url) == url;
+  const std::size_t end = std::min(key.rfind("/:"), key.size());
+  const std::string url = "https:" + std::string(key.substr(0, end));
+  const std::string_view name = key.substr(std::min(end + 2, key.size()));
+  // With `:` typed for `=`, a token becomes a part of the name.
+  return harmless_url(url) == url && !contains(name, ":") && harmless_text(name) == name;
 }
 
 class SettingsFilter {

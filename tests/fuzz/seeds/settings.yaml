@@ -3,6 +3,7 @@ words: [keyweir-withheld, "://", "me:word@", "${A}", "export ", "\f", "-----BEGI
 other:
   - "notes.txt\nnpm_a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8 eyJa.eyJb.c"
 generated:
+  - ".npmrc\n//r.test/:npm_a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8\n//r.test/:_authToken:npm_a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8\n"
   - ".env\nnpm_a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8KEY=npm_a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8\n"
   - ".env\nA='two\nlines' # note\nB=npm_a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8\nC=\"open"
   - ".yarnrc\n\"@a:registry\" \"https://me:word@a.test\"\n"
