@@ -1,5 +1,6 @@
 words: ['"access_token":', '"refresh_token":', '"grant":', '"value":', '"expires_in":', "&access_token=", "[", "%5F", '\u005f', "null", {bytes: "%EF%BB%BF"}]
 sealed:
+  - <a><access_token>madeup-issued-1</x&access_token=n></a>
   - <?xml version="1.0"?><a><x:access_token k="v">madeup-issued-1</x:access_token><b/></a>
   - '{"access_token": "madeup-issued-1", "expires_in": 3600.5, "a": [{"Refresh_Token": "madeup\/issued-2"}]}'
   - '{"grant": {"value": "made.eyJleHAiOjF9.up"}, "access\u005ftoken": null}'

@@ -22,5 +22,5 @@ no_matching_rule:
     GET a.example.test/key.pem;.txt?k=a&k=b
     a.example.test allow GET /*.txt
     a.example.test allow GET /**?k=a
-host_not_allowed: ["GET example.test/\n*.example.test allow GET /"]
+host_not_allowed: ["GET example.test/\n*.example.test allow GET /", POST a.example.test/mcp]
 bad_rule: ["GET a.example.test/\na.example.test allow GET /a**"]

@@ -28,6 +28,7 @@ std::vector<std::string> tokens_in(std::string body) {
     add_tokens(*value, "", tokens);
     return tokens;
   }
+  if (trim(body).starts_with('<')) return tokens;  // XML, in which a `&` parts no fields
   std::replace(body.begin(), body.end(), '+', ' ');
   for (const QueryParameter& parameter : split_query(trim(body))) {
     const std::string key = percent_decode(parameter.key);

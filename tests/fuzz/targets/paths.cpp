@@ -79,7 +79,8 @@ std::string_view check_paths(const std::string& input) {
                "the engine agrees with the model");
   const auto* refusal = std::get_if<Refusal>(&decision);
   if (refusal == nullptr) return "allow";
-  if (!refusal->hint.empty()) check_hint(*question, refusal->hint);
+  // An MCP server's hint takes only a body that can be read, and these requests have none.
+  if (!refusal->hint.empty() && !contains(refusal->hint, "mcp: {")) check_hint(*question, refusal->hint);
   return name_of(refusal->code);
 }
 
