@@ -75,6 +75,8 @@ ProcessState::ProcessState(const LoadedConfig& loaded, Budgets whole, const Proc
   network = previous != nullptr && previous->network_digest_ == network_digest_
                 ? previous->network
                 : std::make_shared<const Network>(loaded.network, limits, state_folder);
+  // While the rest is made ready, so that the first request need not wait for them.
+  if (!network->has_system_roots()) network->fetch_system_roots([] {});
   if (previous != nullptr && previous->settings_digest_ == settings_digest_) {
     authority = previous->authority;
     or_throw(authority->renew_if_due());

@@ -311,9 +311,6 @@ void Server::use_snapshots(Listeners::NewSockets sockets) {
   const std::size_t displaced = std::min(count_listeners(*snapshots_) / 2, most_connections_ - 1);
   set_limits(most_connections_ - displaced);
   snapshots_->process->activate();
-  // Now, so that the first request need not wait for them.
-  if (const Network& network = *snapshots_->process->network; !network.has_system_roots())
-    network.fetch_system_roots([] {});
   CredentialCache::recheck_files();
   const RuntimeBoxes::Awake awake = runtime_boxes().use(snapshots_->process);
   newly_opened_ = listeners_.change_to(snapshots_, std::move(sockets));
