@@ -36,6 +36,7 @@ std::optional<model::Endpoint> endpoint_of(std::string_view line) {
     return std::nullopt;
   }
   const std::string path(take_until(line, '?'));
+  if (without_dot_segments(path) != path) return std::nullopt;  // the loader makes two rules of it
   for (const QueryParameter& parameter : split_query(line)) {
     if (parameter.key == parameter.text) return std::nullopt;
   }
