@@ -40,7 +40,7 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
     Duration reuse_for{};
     bool is_head_request = false;
     bool asks_upgrade = false;
-    bool awaits_continue = false;  // and has sent none of its body
+    bool awaits_continue = false;  // until it comes, or the body begins
     bool is_accepted = false;
     bool is_paused = false;
     bool has_heard = false;
@@ -113,6 +113,7 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
       return fail({RefusalCode::upstream_protocol, "The origin switched protocols unasked."}, Retry::never);
     }
     if (head.is_interim()) {
+      if (head.status == 100) turn_.awaits_continue = false;
       turn_.reader = Http1Reader::for_response(runtime_.limits, turn_.is_head_request);
     } else if (head.status == 101) {
       head.body = BodyLength::unknown();

@@ -53,11 +53,9 @@ void Exchange::step(Next event) {
     event = perform(action);
   }
   if (state_.phase() == Phase::record) return record();
-  if (state_.has_response_ended()) {
-    unfinished_upload_.set(1);
-    if (state_.has_request_ended()) client_ = nullptr;  // its leaving must not cut the body short
-  }
-  if (has_moved) return regulate();
+  // Its leaving must not cut the body short.
+  if (state_.has_response_ended() && state_.has_request_ended()) client_ = nullptr;
+  if (has_moved || state_.has_response_ended()) return regulate();
   if (state_.is_under_review() != was_under_review) apply_back_pressure();
 }
 
@@ -289,8 +287,9 @@ void Exchange::note_abort() {
 void Exchange::record() {
   if (has_left()) return;
   leave();
-  // A box that sent `Expect` may never begin its body, and one of unknown length may be a conversation.
-  const bool is_body_due = state_.has_request_ended() || (head_.body.is_exact() && audit_.bytes_up > 0);
+  // A box that awaits a 100 may never begin its body, and one of unknown length may be a conversation.
+  const bool is_body_due =
+      state_.has_request_ended() || (head_.body.is_exact() && (audit_.bytes_up > 0 || !awaits_continue()));
   const bool lacks_body = is_body_due && !is_request_sent();
   audit_.is_cut_short = audit_.was_sent && (!is_answered() || (has_succeeded() && lacks_body));
   if (authorizer_) authorizer_->withdraw();

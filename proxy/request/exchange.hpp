@@ -142,6 +142,10 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
   // An HTTP/2 origin's end may come well after the last byte, and an HTTP/1 box does not wait for it.
   bool is_answered() const { return state_.has_response_ended() || (client_ && client_->lacks_only_end()); }
   bool has_succeeded() const { return audit_.status / 100 == 2; }
+  // The box takes its body for delivered, and may leave, while the origin may still be reading it.
+  bool is_upload_accepted() const {
+    return origin_ && !head_.body.is_empty() && has_succeeded() && is_answered();
+  }
   std::size_t most_body_bytes() const { return snapshot_->limits.body_bytes; }
 
   ExchangeState state_;

@@ -79,12 +79,9 @@ void Exchange::FromClient::on_end(Fields& trailers) {
 
 // A box that has a whole 2xx by its length may leave while the origin, which has yet to end it, still reads.
 void Exchange::FromClient::on_client_gone() {
-  const bool is_done = self.origin_ && !self.head_.body.is_empty() && self.state_.has_request_ended() &&
-                       self.has_succeeded() && self.client_->lacks_only_end();
-  if (!is_done) return self.tell(Event::aborted);
+  if (!self.is_upload_accepted() || !self.state_.has_request_ended()) return self.tell(Event::aborted);
   self.client_->send_end({});
   self.tell(Event::success_before_sent);
-  self.regulate();
 }
 
 void Exchange::on_request_data(std::string_view bytes) {
@@ -136,7 +133,7 @@ void Exchange::on_request_end(Fields& trailers) {
   if (!trailers_.empty()) drop_judged_trailers();
   if (injector_) injector_->clean_trailers(trailers_);
   step(Event::request_ended);
-  if (has_upload_backlog() || !client_) regulate();
+  if (has_upload_backlog()) regulate();
 }
 
 Exchange::Next Exchange::end_request() {
@@ -208,6 +205,7 @@ void Exchange::head(ResponseHead& head) {
   }
   if (authorizer_->lists_tools()) start_listing(head);
   if (const auto fit = fit_for_box(head, grant_->origin(), head_.target); !fit) return fail(fit.error());
+  if (head.status == 100) head_.fields.remove("Expect");  // the box no longer awaits it
   if (head.status == 101) step(Event::upgraded);
   if (!head.is_interim()) audit_.status = head.status;
   if (model_call_) model_call_->on_head(head);
@@ -241,6 +239,7 @@ void Exchange::end(Fields& trailers) {
 // Called when something has moved.
 void Exchange::regulate() {
   if (has_left()) return;
+  if (is_upload_accepted()) unfinished_upload_.set(1);
   // Once the box has its answer, it may leave, and nobody else ends a request whose origin has stopped
   // reading.
   const bool is_abandoned = state_.has_response_ended() && (!client_ || (origin_ && origin_->congested()));

@@ -47,6 +47,16 @@ class Accepting:
         return origin.only_request().body
 
 
+class EndingLate(Accepting):
+    """Its answer is whole by its length, and it ends its HTTP/2 stream only once it has read the body."""
+
+    def __call__(self, request):
+        request.start(self.status, {"Content-Length": "0"})
+        self.may_read.wait(DEADLINE)
+        request.body
+        request.end()
+
+
 def post_and_leave(proxy, origin):
     client = proxy.client()
     assert client.post(origin.url("/mcp"), BODY, JSON).status == 202
@@ -70,23 +80,14 @@ def test_a_judged_body_arrives_whole_after_the_box_has_left(each_client, protoco
 
 
 def test_a_body_arrives_whole_though_the_box_leaves_before_the_origins_end(lab):
-    has_left = threading.Event()
-
-    def accept(request):
-        request.start(202, {"Content-Length": "0"})
-        has_left.wait(DEADLINE)
-        request.body
-        request.end()
-
-    origin = lab.origin(accept, protocol="h2")
+    handler = EndingLate()
+    origin = lab.origin(handler, protocol="h2")
     proxy = lab.serve([origin.endpoint(JUDGED, provider="api")], limits=LIMITS)
     client = proxy.client("h1")
     assert client.post(origin.url("/mcp"), BODY, {**JSON, "TE": "trailers"}).status == 202
     client.close()
     proxy.wait_for_metric("keyweir_connections", 0)
-    has_left.set()
-    origin.wait_until_handled()
-    assert origin.only_request().body == BODY
+    assert handler.read(origin) == BODY
     assert outcome(proxy) == (202, False)
 
 
@@ -100,6 +101,18 @@ def test_a_streamed_body_arrives_whole_after_the_origin_has_closed_its_sending_s
     upload.send(BODY)
     upload.end()
     assert handler.read(origin) == BODY
+
+
+def test_a_body_that_the_origin_asked_for_arrives_after_it_has_closed_its_sending_side(lab):
+    handler = Accepting("send_close_notify")
+    origin = lab.origin(lambda request: (request.start(100), handler(request)))
+    proxy = lab.serve([origin.endpoint()])
+    headers = {"Content-Length": str(len(SMALL_BODY)), "Expect": "100-continue"}
+    upload = proxy.client().open("PUT", origin.url(), headers)
+    assert upload.status == 202
+    upload.send(SMALL_BODY, end=True)
+    assert handler.read(origin) == SMALL_BODY
+    assert outcome(proxy) == (202, False)
 
 
 def test_a_model_call_that_the_guard_has_yet_to_read_arrives_whole(lab):
@@ -141,6 +154,21 @@ def test_a_run_waits_for_the_rest(lab, box, ending):
             session.process.send_signal(signal.SIGINT)
         assert session.process.wait(DEADLINE) == 0
         handler.may_read.set()
+
+
+@pytest.mark.rig("bwrap", "curl")
+def test_a_run_waits_for_the_rest_before_it_knows_that_the_box_has_left(lab, box):
+    handler = EndingLate()
+    origin = lab.origin(handler, protocol="h2")
+    lab.configure([origin.endpoint(JUDGED)], limits=LIMITS)
+    box.write("call.json", BODY)
+    # A plain client that closes may still be waiting for more, so the proxy gives it a while.
+    plain = ["--request-target", origin.url("/mcp"), origin.url().replace("https", "http")]
+    curl = ["curl", "-sS", "-w%{http_code}", "-HExpect:", "-HTE:trailers", "--json", "@call.json", *plain]
+    with box.started(*curl) as session:
+        session.expect("202.*is still being sent")
+        assert handler.read(origin) == BODY
+        assert session.process.wait(DEADLINE) == 0
 
 
 def test_a_streamed_body_outlives_a_box_that_was_paused_before_its_end(each_client):
@@ -214,7 +242,7 @@ def test_the_record_shows_a_body_that_the_origin_did_not_take(each_origin, fault
     assert outcome(proxy) == (202, True)
 
 
-@pytest.mark.parametrize("sent", [1000, 100_000], ids=["still coming", "its end waits"])
+@pytest.mark.parametrize("sent", [0, 1000, 100_000], ids=["not begun", "still coming", "its end waits"])
 def test_the_record_shows_a_streamed_body_that_the_origin_turned_down(lab, sent):
     handler = Accepting()
     origin = lab.origin(handler, protocol="h2")
@@ -237,3 +265,15 @@ def test_an_answer_in_place_of_continue_ends_the_request_when_the_origin_closes(
     upload = proxy.client().open("PUT", origin.url(), {"Content-Length": "5", "Expect": "100-continue"})
     assert upload.status == 200
     assert outcome(proxy) == (200, False)
+
+
+def test_the_record_shows_a_body_that_the_origin_asked_for_and_then_turned_down(lab):
+    def accept(request):
+        request.start(100)
+        request.respond(202)
+        request.stream.reset(0)
+
+    origin = lab.origin(accept, protocol="h2")
+    proxy = lab.serve([origin.endpoint()])
+    proxy.client("h2").open("PUT", origin.url(), {"Content-Length": "5", "Expect": "100-continue"})
+    assert outcome(proxy) == (202, True)
