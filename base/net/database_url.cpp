@@ -48,7 +48,7 @@ std::string DatabaseUrl::for_box(std::string_view its_password, const Origin& pl
                                "sslidentity",     "sslkey",       "sslrootcert",  "user"};
   std::string kept;
   for (const QueryParameter& each : split_query(query)) {
-    if (!is_among(each.key, dropped) && !contains(to_lower(each.key), "password"))
+    if (!is_among(each.key, dropped) && !icontains(each.key, "password"))
       kept.append(kept.empty() ? "?" : "&").append(each.text);
   }
   std::string login(user);

@@ -131,8 +131,7 @@ class ConsoleApi::State {
   json::object runs(const std::string& text) {
     const std::set<std::string> live = answers_.live_runs();
     std::vector<RunTotals> all = all_runs();
-    std::erase_if(
-        all, [&](const RunTotals& run) { return !contains(to_lower(run.box + " " + run.workspace), text); });
+    std::erase_if(all, [&](const RunTotals& run) { return !icontains(run.box + " " + run.workspace, text); });
     // By their start, or each request would move a line from under the pointer.
     std::sort(all.begin(), all.end(),
               [](const RunTotals& a, const RunTotals& b) { return a.first > b.first; });

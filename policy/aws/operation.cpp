@@ -213,7 +213,7 @@ AwsOperation AwsOperation::of(Reading& reading) {
     actions.read_form(request.target.query());
     bool has_form = false;
     for (const Field field : request.fields)
-      has_form |= iequals(field.name, "Content-Type") && contains(to_lower(field.value), form_content_type);
+      has_form |= iequals(field.name, "Content-Type") && icontains(field.value, form_content_type);
     if (has_form || actions.is_excessive || !actions.names.empty()) return operation;
   }
   operation.name = rpc_name_of(protocols, segments, request);

@@ -45,8 +45,8 @@ Result<std::unique_ptr<FormCleaner>, Refusal> FormCleaner::make(std::span<const 
   const bool is_multipart = istarts_with(type, "multipart/");
   // Servers take a POST with no telling type for a form.
   const bool is_vague = head.method == "POST" && (type.empty() || istarts_with(type, "text/plain"));
-  const bool is_json = !is_multipart && !istarts_with(type, form_content_type) && !is_vague &&
-                       contains(to_lower(type), "json");
+  const bool is_json =
+      !is_multipart && !istarts_with(type, form_content_type) && !is_vague && icontains(type, "json");
   if (!is_multipart && !is_vague && !is_json && !istarts_with(type, form_content_type))
     return std::unique_ptr<FormCleaner>();
   if (head.fields.find("Content-Encoding")) return unreadable_form("it has a content coding");

@@ -43,7 +43,7 @@ bool is_plain_form(std::string_view body) {
 
 std::optional<BodyFormat> format_of(const Fields& fields, std::string_view body) {
   if (is_json_object(body)) return BodyFormat::json;
-  if (contains(to_lower(fields.find("Content-Type").value_or("xml")), "xml") && trim(body).starts_with('<'))
+  if (icontains(fields.find("Content-Type").value_or("xml"), "xml") && trim(body).starts_with('<'))
     return BodyFormat::xml;
   return is_plain_form(trim(body)) ? std::optional(BodyFormat::form) : std::nullopt;
 }

@@ -284,7 +284,7 @@ void CallJudge::judge_url(std::string_view url) {
 void CallJudge::judge_model(std::string_view model) {
   if (levels_.back().is_root && facts_.model.empty()) facts_.model = model;
   if (model.size() >= JsonScanner::most_text_bytes) refuse(unreadable_call("its model's name is too long"));
-  if (contains(to_lower(model), "@preset")) refuse(stored_input_refusal());
+  if (icontains(model, "@preset")) refuse(stored_input_refusal());
   if (searches_the_web(model)) need(HostedTool::web_search);
 }
 

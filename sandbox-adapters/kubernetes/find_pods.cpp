@@ -26,7 +26,7 @@ void find_templates(Manifest& node, const std::string& path, const FoundPod& own
   if (node.entries().empty()) return;
   for (auto& [key, value] : node.edit_entries()) {
     const std::string place = path.empty() ? key.text() : path + "." + key.text();
-    if (contains(to_lower(key.text()), "template") && !value["spec"]["containers"].items().empty()) {
+    if (icontains(key.text(), "template") && !value["spec"]["containers"].items().empty()) {
       found.push_back({owner.owner, owner.name_space, &value});
     } else if (holds_containers(key.text(), value)) {
       throw UserError(
