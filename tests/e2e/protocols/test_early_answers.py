@@ -14,6 +14,7 @@ from harness.vendor import Vendor
 
 JUDGED = {"request": "POST /mcp", "mcp": {"tools": ["search"]}}
 LIMITS = {"body_bytes": "16MiB", "drain_timeout": "10m"}
+KEEPS_HTTP2 = {"TE": "trailers"}  # or an HTTP/1.1 box's large body goes on in HTTP/1.1
 WINDOW = 65_535  # of an HTTP/2 origin that does not read
 TEXT = random.Random(1).randbytes(6_000_000).hex()  # more than the kernel's buffers take
 
@@ -32,12 +33,14 @@ class Accepting:
     def __init__(self, closing=None, status=202):
         self.status = status
         self.closing = closing  # of its sending side: the name of a method of the wire
+        self.has_answered = threading.Event()
         self.may_read = threading.Event()
 
     def __call__(self, request):
         request.respond(self.status)
         if self.closing:
             getattr(request.connection.wire, self.closing)()
+        self.has_answered.set()
         self.may_read.wait(DEADLINE)
         request.body
 
@@ -59,8 +62,13 @@ class EndingLate(Accepting):
 
 def post_and_leave(proxy, origin):
     client = proxy.client()
-    assert client.post(origin.url("/mcp"), BODY, JSON).status == 202
+    assert client.post(origin.url("/mcp"), BODY, {**JSON, **KEEPS_HTTP2}).status == 202
     client.close()
+
+
+def wait_until_window_is_full(origin):
+    stream = origin.only_request().stream
+    stream.connection.wait(lambda: sum(map(len, stream.inbox)) == WINDOW)
 
 
 def outcome(proxy):
@@ -84,7 +92,7 @@ def test_a_body_arrives_whole_though_the_box_leaves_before_the_origins_end(lab):
     origin = lab.origin(handler, protocol="h2")
     proxy = lab.serve([origin.endpoint(JUDGED, provider="api")], limits=LIMITS)
     client = proxy.client("h1")
-    assert client.post(origin.url("/mcp"), BODY, {**JSON, "TE": "trailers"}).status == 202
+    assert client.post(origin.url("/mcp"), BODY, {**JSON, **KEEPS_HTTP2}).status == 202
     client.close()
     proxy.wait_for_metric("keyweir_connections", 0)
     assert handler.read(origin) == BODY
@@ -178,9 +186,10 @@ def test_a_streamed_body_outlives_a_box_that_was_paused_before_its_end(each_clie
     client = proxy.client()
     backlog = 65_536  # what makes the proxy pause, once the origin's window is full
     body = BODY[: WINDOW + backlog]
-    upload = client.open("POST", origin.url(), {"Content-Length": str(len(body)), "TE": "trailers"})
+    upload = client.open("POST", origin.url(), {"Content-Length": str(len(body)), **KEEPS_HTTP2})
     assert upload.status == 202 and upload.body == b""
     upload.send(body, end=True)
+    wait_until_window_is_full(origin)
     wait_until(lambda: proxy.metric("keyweir_buffered_bytes") >= backlog, "the proxy to pause")
     client.close()
     proxy.process.terminate()
@@ -200,6 +209,7 @@ def post_into_the_kernel(lab, handler):
     assert client.post(origin.url("/mcp"), SMALL_BODY, JSON).status == handler.status
     client.close()
     assert outcome(proxy) == (handler.status, False)
+    assert handler.has_answered.wait(DEADLINE)
     return origin, proxy
 
 
@@ -251,6 +261,7 @@ def test_the_record_shows_a_streamed_body_that_the_origin_turned_down(lab, sent)
     assert upload.status == 202
     upload.send(BODY[:sent], end=sent == 100_000)
     if sent == 100_000:
+        wait_until_window_is_full(origin)
         wait_until(
             lambda: proxy.metric("keyweir_buffered_bytes") >= sent - WINDOW, "the proxy to have it all"
         )

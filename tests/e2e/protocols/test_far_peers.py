@@ -11,6 +11,7 @@ from harness import LOOPBACK, Aborted, Wire, in_background, once_still, reply, w
 MIB = 1 << 20
 FIRST_WINDOW = 128 << 10
 ONE_WAY = 0.03
+VERY_FAR = 0.15  # ample for the largest window, although the time in which the proxy is busy does not count
 EXPECT = {"Expect": "100-continue"}
 
 
@@ -63,7 +64,7 @@ def protocols(origin):
 
 def test_a_far_origin_gets_a_large_window_before_it_answers_but_not_for_events(lab):
     origin = lab.origin(lambda request: origin.stopped.wait(), protocol="h2")
-    proxy, url = serve_afar(lab, origin, one_way=0.15)  # ample for the largest window
+    proxy, url = serve_afar(lab, origin, VERY_FAR)
     client = proxy.client("h2")
     for count, accepted in enumerate(["*/*", "text/event-stream", "*/*"], 1):
         client.open("GET", url, {"Accept": accepted}, end=True)
@@ -77,7 +78,7 @@ def test_a_far_origin_gets_a_large_window_before_it_answers_but_not_for_events(l
 def test_downloads_that_stall_with_their_windows_full_fit_in_the_buffers(lab):
     body = bytes(range(256)) * (3 * MIB // 256)
     origin = lab.origin(reply(body=body), protocol="h2")
-    proxy, url = serve_afar(lab, origin, limits={"buffered_bytes": "8MiB"})
+    proxy, url = serve_afar(lab, origin, VERY_FAR, limits={"buffered_bytes": "8MiB"})
     client = proxy.client("h2")
     responses = [client.open("GET", url, end=True) for _ in range(6)]
     wait_until(lambda: proxy.metric("keyweir_buffered_bytes") > 3 * MIB, "the windows to fill")
@@ -124,7 +125,10 @@ def test_a_far_box_that_uploads_gets_a_window_for_all_of_its_body(lab):
     origin = lab.origin(reply())
     proxy = lab.serve([origin.endpoint()])
     proxy.address = f"127.0.0.1:{relay_to(lab, proxy.address).port}"
-    upload = proxy.client("h2").open("PUT", origin.url(), {"Content-Length": str(8 * MIB)})
+    client = proxy.client("h2")
+    connection = client.connection(origin.url())
+    connection.wait(lambda: connection.has_settings)  # so the proxy is idle while it measures the round trip
+    upload = client.open("PUT", origin.url(), {"Content-Length": str(8 * MIB)})
     upload.send(bytes(MIB))
     wait_until(lambda: window_of(upload.stream) >= 6 * MIB, "the window to open")
     upload.send(bytes(7 * MIB), end=True)
@@ -133,7 +137,7 @@ def test_a_far_box_that_uploads_gets_a_window_for_all_of_its_body(lab):
 
 def test_a_large_body_stays_in_http1_where_http2_would_crawl(lab):
     origin = lab.origin(protocol="h2")  # with windows of 64 KiB, as Node has
-    proxy, url = serve_afar(lab, origin)
+    proxy, url = serve_afar(lab, origin, VERY_FAR)
     client = proxy.client("h1")
     sizes = [MIB, 0, MIB, 131_070, 131_071]
     assert [client.post(url, bytes(size)).status for size in sizes] == [200] * 5

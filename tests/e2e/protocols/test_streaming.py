@@ -157,6 +157,7 @@ def test_a_stream_outlives_every_time_limit_as_long_as_it_is_not_silent(lab):
         "idle_timeout": "2s",
         "silence_timeout": "5500ms",
     }
+    lab.env["SSL_CERT_FILE"] = str(lab.roots_file)  # the first dial waits until the system's roots are read
     proxy = lab.serve([origin.endpoint() for origin in origins], limits=limits)
     streams = [
         proxy.client(each).open("GET", origin.url(), end=True) for origin in origins for each in ["h1", "h2"]
