@@ -193,9 +193,7 @@ class Http1Server final : public LoopOwned, ServerStream, Channel::Observer {
   }
 
   bool congested() const override { return channel_->congested(); }
-  bool lacks_only_end() const override {
-    return turn_.has_responded && turn_.writer.lacks_only_end() && !congested();
-  }
+  bool lacks_only_end() const override { return turn_.has_responded && turn_.writer.lacks_only_end(); }
 
   Framing framing_of(const ResponseHead& head) const {
     if (head.status == 101) return Framing::raw;

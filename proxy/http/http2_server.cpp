@@ -66,6 +66,7 @@ class RequestStream final : public Http2Stream, ServerStream {
 
   void observe(RequestObserver& observer) override { observer_ = request_observer_ = &observer; }
   bool is_http2() const override { return true; }
+  bool lacks_only_end() const override { return has_ended_with_head_; }
 
   void send_head(const ResponseHead& head) override {
     if (session_ == nullptr) return;
@@ -79,6 +80,7 @@ class RequestStream final : public Http2Stream, ServerStream {
     } else {
       const bool has_body = head.body.kind != BodyLength::Kind::none && !is_head_request_;
       nghttp2_submit_response(session_->get(), id_, fields.data(), fields.size(), body_provider(has_body));
+      has_ended_with_head_ = !has_body;
     }
     session_->send_soon();
   }
@@ -86,6 +88,7 @@ class RequestStream final : public Http2Stream, ServerStream {
   RequestHandler& handler_;
   RequestObserver* request_observer_ = nullptr;
   bool is_head_request_ = false;
+  bool has_ended_with_head_ = false;
 };
 
 class Http2Server final : public Http2Session {

@@ -75,8 +75,8 @@ class ServerStream : public virtual Stream {
  public:
   virtual void observe(RequestObserver& observer) = 0;
   virtual bool is_http2() const { return false; }
-  // By its length, the box has the whole response, although `send_end` has not been called.
-  virtual bool lacks_only_end() const { return false; }
+  // By its framing the response is whole, so `send_end` would tell the box nothing.
+  virtual bool lacks_only_end() const = 0;
   // After a 101, both directions carry the new protocol's bytes as data, until the connection ends.
   virtual void send_head(const ResponseHead& head) = 0;
 };

@@ -53,9 +53,11 @@ void Exchange::step(Next event) {
     event = perform(action);
   }
   if (state_.phase() == Phase::record) return record();
-  // Its leaving must not cut the body short.
-  if (state_.has_response_ended() && state_.has_request_ended()) client_ = nullptr;
-  if (has_moved || state_.has_response_ended()) return regulate();
+  if (state_.has_response_ended()) {
+    unfinished_upload_.set(1);
+    if (state_.has_request_ended()) client_ = nullptr;  // its leaving must not cut the body short
+  }
+  if (has_moved) return regulate();
   if (state_.is_under_review() != was_under_review) apply_back_pressure();
 }
 

@@ -32,7 +32,7 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
     void on_end(Fields& trailers) override;
     void on_drained() override { self.regulate(); }
     void on_bad_body(const Refusal& refusal) override { self.fail(refusal); }
-    void on_client_gone() override;
+    void on_client_gone() override { self.tell(Event::aborted); }
     Exchange& self;
   };
   struct FromOrigin final : ResponseObserver {
@@ -121,6 +121,7 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
   void head(ResponseHead& head) override;
   void data(std::string_view bytes) override;
   void end(Fields& trailers) override;
+  void end_if_whole();
   void send_down(std::string_view bytes);
   void regulate();
   void apply_back_pressure();
@@ -140,12 +141,10 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
   void record();
 
   // An HTTP/2 origin's end may come well after the last byte, and an HTTP/1 box does not wait for it.
-  bool is_answered() const { return state_.has_response_ended() || (client_ && client_->lacks_only_end()); }
-  bool has_succeeded() const { return audit_.status / 100 == 2; }
-  // The box takes its body for delivered, and may leave, while the origin may still be reading it.
-  bool is_upload_accepted() const {
-    return origin_ && !head_.body.is_empty() && has_succeeded() && is_answered();
+  bool is_answered() const {
+    return state_.has_response_ended() || (client_ && client_->lacks_only_end() && !client_->congested());
   }
+  bool has_succeeded() const { return audit_.status / 100 == 2; }
   std::size_t most_body_bytes() const { return snapshot_->limits.body_bytes; }
 
   ExchangeState state_;

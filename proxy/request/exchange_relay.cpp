@@ -77,13 +77,6 @@ void Exchange::FromClient::on_end(Fields& trailers) {
   self.guarded([&] { self.on_request_end(trailers); });
 }
 
-// A box that has a whole 2xx by its length may leave while the origin, which has yet to end it, still reads.
-void Exchange::FromClient::on_client_gone() {
-  if (!self.is_upload_accepted() || !self.state_.has_request_ended()) return self.tell(Event::aborted);
-  self.client_->send_end({});
-  self.tell(Event::success_before_sent);
-}
-
 void Exchange::on_request_data(std::string_view bytes) {
   audit_.bytes_up += bytes.size();
   if (state_.phase() != Phase::discard_body) {
@@ -133,7 +126,7 @@ void Exchange::on_request_end(Fields& trailers) {
   if (!trailers_.empty()) drop_judged_trailers();
   if (injector_) injector_->clean_trailers(trailers_);
   step(Event::request_ended);
-  if (has_upload_backlog()) regulate();
+  if (has_upload_backlog() || !client_) regulate();
 }
 
 Exchange::Next Exchange::end_request() {
@@ -210,13 +203,26 @@ void Exchange::head(ResponseHead& head) {
   if (!head.is_interim()) audit_.status = head.status;
   if (model_call_) model_call_->on_head(head);
   client_->send_head(head);
+  end_if_whole();
 }
 
 void Exchange::data(std::string_view bytes) {
-  if (!has_left() && client_) send_down(model_call_ ? model_call_->on_data(bytes) : bytes);
+  if (has_left()) return;
+  send_down(model_call_ ? model_call_->on_data(bytes) : bytes);
+  end_if_whole();
+}
+
+// A box that has a whole 2xx takes its upload for done, and may leave. An HTTP/2 origin may end its stream
+// much later, once it has read the body, so the box's response ends without it.
+void Exchange::end_if_whole() {
+  if (head_.body.is_empty() || !has_succeeded() || state_.has_response_ended() || !client_->lacks_only_end())
+    return;
+  client_->send_end({});
+  step(Event::success_before_end);
 }
 
 void Exchange::send_down(std::string_view bytes) {
+  if (state_.has_response_ended()) return;
   const std::string listed = listing_ ? filter_listing(bytes) : "";
   if (listing_) bytes = listed;
   if (messages_) messages_->note_toward_box(bytes);
@@ -226,11 +232,10 @@ void Exchange::send_down(std::string_view bytes) {
 
 void Exchange::end(Fields& trailers) {
   if (has_left()) return;
-  if (!client_) return upload_turn_.run_later();  // which finds out whether all is sent
   if (model_call_) send_down(model_call_->on_end());
   if (listing_) send_down(std::exchange(listing_, nullptr)->finish());
   clean_trailers(trailers);
-  client_->send_end(trailers);
+  if (!state_.has_response_ended()) client_->send_end(trailers);
   if (!has_succeeded()) return step(Event::other_relayed);
   const bool is_sending = origin_ && state_.has_request_ended() && !is_request_sent();
   step(is_sending ? Event::success_before_sent : Event::success_relayed);
@@ -239,7 +244,6 @@ void Exchange::end(Fields& trailers) {
 // Called when something has moved.
 void Exchange::regulate() {
   if (has_left()) return;
-  if (is_upload_accepted()) unfinished_upload_.set(1);
   // Once the box has its answer, it may leave, and nobody else ends a request whose origin has stopped
   // reading.
   const bool is_abandoned = state_.has_response_ended() && (!client_ || (origin_ && origin_->congested()));

@@ -54,7 +54,7 @@ class EndingLate(Accepting):
     """Its answer is whole by its length, and it ends its HTTP/2 stream only once it has read the body."""
 
     def __call__(self, request):
-        request.start(self.status, {"Content-Length": "0"})
+        request.start(self.status, {} if self.status == 204 else {"Content-Length": "0"})
         self.may_read.wait(DEADLINE)
         request.body
         request.end()
@@ -87,16 +87,38 @@ def test_a_judged_body_arrives_whole_after_the_box_has_left(each_client, protoco
     proxy.wait_for_metric("keyweir_buffered_bytes", 0)
 
 
-def test_a_body_arrives_whole_though_the_box_leaves_before_the_origins_end(lab):
-    handler = EndingLate()
+@pytest.mark.parametrize("protocol, status", [("h1", 202), ("h1", 204), ("h2", 204)])
+def test_a_body_arrives_whole_though_the_box_leaves_before_the_origins_end(lab, protocol, status):
+    handler = EndingLate(status=status)
     origin = lab.origin(handler, protocol="h2")
     proxy = lab.serve([origin.endpoint(JUDGED, provider="api")], limits=LIMITS)
-    client = proxy.client("h1")
-    assert client.post(origin.url("/mcp"), BODY, {**JSON, **KEEPS_HTTP2}).status == 202
+    client = proxy.client(protocol)
+    assert client.post(origin.url("/mcp"), BODY, {**JSON, **KEEPS_HTTP2}).status == status
     client.close()
     proxy.wait_for_metric("keyweir_connections", 0)
     assert handler.read(origin) == BODY
-    assert outcome(proxy) == (202, False)
+    assert outcome(proxy) == (status, False)
+
+
+def test_a_model_calls_usage_is_recorded_though_the_box_leaves_before_the_origins_end(lab):
+    has_left = threading.Event()
+    answer = json.dumps({"type": "message", "usage": {"input_tokens": 7, "output_tokens": 5}})
+
+    def handle(request):
+        request.body
+        request.start(200, {**JSON, "Content-Length": str(len(answer))})
+        request.send(answer)
+        has_left.wait(DEADLINE)
+        request.end()
+
+    lab.origin_protocol = "h2"
+    vendor = Vendor(lab, "anthropic", handle)
+    assert vendor.post("/v1/messages", {"model": "small"}, JSON).body == answer.encode()
+    vendor.client.close()
+    vendor.proxy.wait_for_metric("keyweir_connections", 0)
+    has_left.set()
+    record = vendor.proxy.only_record()
+    assert (record["tokens_in"], record["tokens_out"], record.get("incomplete")) == (7, 5, None)
 
 
 def test_a_streamed_body_arrives_whole_after_the_origin_has_closed_its_sending_side(each_client):
@@ -117,7 +139,7 @@ def test_a_body_that_the_origin_asked_for_arrives_after_it_has_closed_its_sendin
     proxy = lab.serve([origin.endpoint()])
     headers = {"Content-Length": str(len(SMALL_BODY)), "Expect": "100-continue"}
     upload = proxy.client().open("PUT", origin.url(), headers)
-    assert upload.status == 202
+    assert upload.status == 202 and handler.has_answered.wait(DEADLINE)
     upload.send(SMALL_BODY, end=True)
     assert handler.read(origin) == SMALL_BODY
     assert outcome(proxy) == (202, False)
@@ -179,11 +201,12 @@ def test_a_run_waits_for_the_rest_before_it_knows_that_the_box_has_left(lab, box
         assert session.process.wait(DEADLINE) == 0
 
 
-def test_a_streamed_body_outlives_a_box_that_was_paused_before_its_end(each_client):
-    handler = Accepting()
-    origin = each_client.origin(handler, protocol="h2")
-    proxy = each_client.serve([origin.endpoint()], limits=LIMITS)
-    client = proxy.client()
+@pytest.mark.parametrize("protocol, kind", [("h1", Accepting), ("h2", Accepting), ("h1", EndingLate)])
+def test_a_streamed_body_outlives_a_box_that_was_paused_before_its_end(lab, protocol, kind):
+    handler = kind()
+    origin = lab.origin(handler, protocol="h2")
+    proxy = lab.serve([origin.endpoint()], limits=LIMITS)
+    client = proxy.client(protocol)
     backlog = 65_536  # what makes the proxy pause, once the origin's window is full
     body = BODY[: WINDOW + backlog]
     upload = client.open("POST", origin.url(), {"Content-Length": str(len(body)), **KEEPS_HTTP2})

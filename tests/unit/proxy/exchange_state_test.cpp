@@ -59,7 +59,7 @@ struct Witness {
 
     if (sends == connects && sends > 0 &&
         (event == Event::origin_ended || event == Event::success_relayed ||
-         event == Event::success_before_sent))
+         event == Event::success_before_sent || event == Event::success_before_end))
       is_answered = true;
     if (action == Action::connect && event == Event::upheld) {
       REQUIRE(connects == sends + 1);  // the same attempt
@@ -172,6 +172,15 @@ TEST_CASE("a gathered body is sent to its end after an early success") {
                                        {{Event::success_before_sent, Action::wait}}});
   play({{{Event::request_sent, Action::complete}}}, accepted);
   play({{{Event::origin_lost, Action::complete}}}, accepted);
+}
+
+TEST_CASE("a success that is whole before the origin's end waits for that end") {
+  const ExchangeState whole = play(
+      {{{Event::request_ended, Action::end_request}, {Event::success_before_end, Action::wait}}}, relaying());
+  CHECK(whole.has_response_ended());
+  play({{{Event::request_sent, Action::wait}, {Event::success_relayed, Action::complete}}}, whole);
+  play({{{Event::success_before_sent, Action::wait}, {Event::request_sent, Action::complete}}}, whole);
+  play({{{Event::origin_lost, Action::complete}}}, whole);
 }
 
 TEST_CASE("what the scrubber holds is relayed after the origin has gone") {
