@@ -229,6 +229,7 @@ class Http1Server final : public LoopOwned, ServerStream, Channel::Observer {
   }
 
   void send_end(const Fields& trailers) override {
+    if (is_half_closed_) timer_.clear();  // it waited for this, and its leaving no longer ends the request
     turn_.writer.write_end(*channel_, trailers);
     if (!turn_.is_last) channel_->flush_unless_busy();  // the last goes out with the close
   }

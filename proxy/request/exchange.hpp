@@ -123,6 +123,7 @@ class Exchange final : public LoopOwned, Pool::CheckoutObserver, SinkWithJobs {
   void end(Fields& trailers) override;
   void end_if_whole();
   void send_down(std::string_view bytes);
+  void end_response(const Fields& trailers);
   void regulate();
   void apply_back_pressure();
   void on_silence();

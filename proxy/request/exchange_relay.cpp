@@ -207,7 +207,7 @@ void Exchange::head(ResponseHead& head) {
 }
 
 void Exchange::data(std::string_view bytes) {
-  if (has_left()) return;
+  if (has_left() || state_.has_response_ended()) return;
   send_down(model_call_ ? model_call_->on_data(bytes) : bytes);
   end_if_whole();
 }
@@ -217,12 +217,11 @@ void Exchange::data(std::string_view bytes) {
 void Exchange::end_if_whole() {
   if (head_.body.is_empty() || !has_succeeded() || state_.has_response_ended() || !client_->lacks_only_end())
     return;
-  client_->send_end({});
+  end_response({});
   step(Event::success_before_end);
 }
 
 void Exchange::send_down(std::string_view bytes) {
-  if (state_.has_response_ended()) return;
   const std::string listed = listing_ ? filter_listing(bytes) : "";
   if (listing_) bytes = listed;
   if (messages_) messages_->note_toward_box(bytes);
@@ -230,12 +229,16 @@ void Exchange::send_down(std::string_view bytes) {
   client_->send_data(bytes);
 }
 
-void Exchange::end(Fields& trailers) {
-  if (has_left()) return;
+void Exchange::end_response(const Fields& trailers) {
   if (model_call_) send_down(model_call_->on_end());
   if (listing_) send_down(std::exchange(listing_, nullptr)->finish());
+  client_->send_end(trailers);
+}
+
+void Exchange::end(Fields& trailers) {
+  if (has_left()) return;
   clean_trailers(trailers);
-  if (!state_.has_response_ended()) client_->send_end(trailers);
+  if (!state_.has_response_ended()) end_response(trailers);
   if (!has_succeeded()) return step(Event::other_relayed);
   const bool is_sending = origin_ && state_.has_request_ended() && !is_request_sent();
   step(is_sending ? Event::success_before_sent : Event::success_relayed);

@@ -112,6 +112,19 @@ def test_a_call_in_flight_or_cut_short_counts_for_all_it_might_use(lab):
     assert int(vendor.post(MESSAGES, CALL).headers["retry-after"]) > 80_000
 
 
+def test_a_call_is_settled_by_its_last_byte_though_the_origin_has_yet_to_end_it(lab):
+    answer = json.dumps(CHUNKS[0])  # which does not say that its usage is final
+
+    def end_late(request):
+        request.start(200, {**JSON, "Content-Length": str(len(answer))})
+        request.send(answer)
+        hang(request)
+
+    lab.origin_protocol = "h2"
+    vendor = Vendor(lab, "anthropic", answering(end_late), budget="600 tokens/day")
+    assert [vendor.post(MESSAGES, CALL).status for _ in range(3)] == [200, 200, 429]
+
+
 def test_calls_that_start_together_cannot_all_finish(lab):
     vendor = Vendor(
         lab,

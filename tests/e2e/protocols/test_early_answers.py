@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import threading
+import time
 
 import pytest
 
@@ -16,6 +17,7 @@ JUDGED = {"request": "POST /mcp", "mcp": {"tools": ["search"]}}
 LIMITS = {"body_bytes": "16MiB", "drain_timeout": "10m"}
 KEEPS_HTTP2 = {"TE": "trailers"}  # or an HTTP/1.1 box's large body goes on in HTTP/1.1
 WINDOW = 65_535  # of an HTTP/2 origin that does not read
+BACKLOG = 65_536  # what makes the proxy pause, once that window is full
 TEXT = random.Random(1).randbytes(6_000_000).hex()  # more than the kernel's buffers take
 
 
@@ -66,9 +68,13 @@ def post_and_leave(proxy, origin):
     client.close()
 
 
-def wait_until_window_is_full(origin):
+def send_past_the_window(proxy, origin, upload, body):
+    upload.send(body, end=True)
     stream = origin.only_request().stream
     stream.connection.wait(lambda: sum(map(len, stream.inbox)) == WINDOW)
+    wait_until(
+        lambda: proxy.metric("keyweir_buffered_bytes") >= len(body) - WINDOW, "the proxy to have it all"
+    )
 
 
 def outcome(proxy):
@@ -98,27 +104,6 @@ def test_a_body_arrives_whole_though_the_box_leaves_before_the_origins_end(lab, 
     proxy.wait_for_metric("keyweir_connections", 0)
     assert handler.read(origin) == BODY
     assert outcome(proxy) == (status, False)
-
-
-def test_a_model_calls_usage_is_recorded_though_the_box_leaves_before_the_origins_end(lab):
-    has_left = threading.Event()
-    answer = json.dumps({"type": "message", "usage": {"input_tokens": 7, "output_tokens": 5}})
-
-    def handle(request):
-        request.body
-        request.start(200, {**JSON, "Content-Length": str(len(answer))})
-        request.send(answer)
-        has_left.wait(DEADLINE)
-        request.end()
-
-    lab.origin_protocol = "h2"
-    vendor = Vendor(lab, "anthropic", handle)
-    assert vendor.post("/v1/messages", {"model": "small"}, JSON).body == answer.encode()
-    vendor.client.close()
-    vendor.proxy.wait_for_metric("keyweir_connections", 0)
-    has_left.set()
-    record = vendor.proxy.only_record()
-    assert (record["tokens_in"], record["tokens_out"], record.get("incomplete")) == (7, 5, None)
 
 
 def test_a_streamed_body_arrives_whole_after_the_origin_has_closed_its_sending_side(each_client):
@@ -207,18 +192,34 @@ def test_a_streamed_body_outlives_a_box_that_was_paused_before_its_end(lab, prot
     origin = lab.origin(handler, protocol="h2")
     proxy = lab.serve([origin.endpoint()], limits=LIMITS)
     client = proxy.client(protocol)
-    backlog = 65_536  # what makes the proxy pause, once the origin's window is full
-    body = BODY[: WINDOW + backlog]
+    body = BODY[: WINDOW + BACKLOG]
     upload = client.open("POST", origin.url(), {"Content-Length": str(len(body)), **KEEPS_HTTP2})
     assert upload.status == 202 and upload.body == b""
-    upload.send(body, end=True)
-    wait_until_window_is_full(origin)
-    wait_until(lambda: proxy.metric("keyweir_buffered_bytes") >= backlog, "the proxy to pause")
+    send_past_the_window(proxy, origin, upload, body)
     client.close()
     proxy.process.terminate()
     wait_until(lambda: not proxy.is_listening(), "the listener to close")
     assert handler.read(origin) == body
     proxy.wait_for_exit()
+    assert outcome(proxy) == (202, False)
+
+
+def test_a_streamed_body_outlives_a_paused_box_that_closed_its_sending_side_before_the_answer(lab):
+    handler, may_answer = Accepting(), threading.Event()
+    origin = lab.origin(lambda request: (may_answer.wait(DEADLINE), handler(request)), protocol="h2")
+    proxy = lab.serve([origin.endpoint()], limits=LIMITS)
+    client = proxy.client()
+    client.absolute_urls = True
+    body = BODY[: WINDOW + BACKLOG]
+    upload = client.open("POST", origin.url(), {"Content-Length": str(len(body)), **KEEPS_HTTP2})
+    send_past_the_window(proxy, origin, upload, body)
+    with proxy.frozen():  # so that it finds both at once
+        upload.stream.wire.half_close()
+        may_answer.set()
+        assert handler.has_answered.wait(DEADLINE)
+    assert upload.status == 202
+    time.sleep(2.5)  # more than a box that may have left is given
+    assert handler.read(origin) == body
     assert outcome(proxy) == (202, False)
 
 
@@ -282,12 +283,10 @@ def test_the_record_shows_a_streamed_body_that_the_origin_turned_down(lab, sent)
     proxy = lab.serve([origin.endpoint()])
     upload = proxy.client("h2").open("POST", origin.url(), {"Content-Length": "100000"})
     assert upload.status == 202
-    upload.send(BODY[:sent], end=sent == 100_000)
     if sent == 100_000:
-        wait_until_window_is_full(origin)
-        wait_until(
-            lambda: proxy.metric("keyweir_buffered_bytes") >= sent - WINDOW, "the proxy to have it all"
-        )
+        send_past_the_window(proxy, origin, upload, BODY[:sent])
+    else:
+        upload.send(BODY[:sent])
     origin.only_request().stream.reset(0)
     handler.may_read.set()
     assert outcome(proxy) == (202, True)
