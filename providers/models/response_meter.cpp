@@ -64,8 +64,11 @@ std::string_view ResponseMeter::write(std::string_view bytes) {
 
 void ResponseMeter::read(std::string_view text) {
   // Not all hosts name the type of a stream.
-  if (const std::string_view start = format_ == Format::unknown ? trim(text) : ""; !start.empty())
-    format_ = start.front() == '{' || start.front() == '[' ? Format::json : Format::events;
+  if (format_ == Format::unknown) {
+    text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+    if (text.empty()) return;
+    format_ = text.front() == '{' || text.front() == '[' ? Format::json : Format::events;
+  }
   if (format_ == Format::json) usage_.write(text);
   if (format_ == Format::events) read_events(text);
   if (format_ == Format::aws_events) read_aws_events(text);

@@ -11,3 +11,4 @@ unreadable:
   - '{} {"tools": [{"type": "mcp"}]}'
   - '{"tools": [{"type": mcp}]}'
   - "data: {\"choices\": [], \"usage\": {\"prompt_tokens\": 3}}\r\n\r\ndata: [DONE]\n\n"
+  - {bytes: " data:   {%22model%22: %22m%22, %22model%22: %22m%22%22web_search%22%22 : %22-%22, %22model%22: %22m%22%22 ta: {%22choi%22%0A%22%22E]%0A%0A %5C%22%0Ada%CDn%22url%22:cputa%22}]%0A%B5%B5%B5}%88}%5C}"}
