@@ -1,4 +1,4 @@
-words: ["/**", "/*", "%2F", "%252f", "%3B", "%25", "%2A", ";", "?k=", "&k=", "[]", "%5B%5D", "+", "%20", _method=, DELETE, TRACE,
+words: ["/**", "/*", "%2F", "%252f", "%3B", "%25", "%2A", "/.", ";", "?k=", "&k=", "[]", "%5B%5D", "+", "%20", _method=, DELETE, TRACE,
         "\na.example.test deny ANY /", "\na.example.test allow GET /"]
 allow:
   - |
@@ -9,6 +9,14 @@ allow:
     POST b.a.example.test/a%2Fb/%C3%A9;v=1 DELETE
     b.*.example.test allow ANY /a%2Fb/**
 denied_by_rule:
+  - |
+    GET a.example.test/./A;x/b%252Fc
+    a.example.test allow GET /**
+    a.example.test deny GET /a/*/c
+  - |
+    GET a.example.test/a/b
+    a.example.test allow GET /**
+    a.example.test deny GET /a/./b
   - |
     GET a.example.test//A;x/b%252Fc
     a.example.test allow GET /**

@@ -36,7 +36,6 @@ std::optional<model::Endpoint> endpoint_of(std::string_view line) {
     return std::nullopt;
   }
   const std::string path(take_until(line, '?'));
-  if (without_dot_segments(path) != path) return std::nullopt;  // the loader makes two rules of it
   for (const QueryParameter& parameter : split_query(line)) {
     if (parameter.key == parameter.text) return std::nullopt;
   }
@@ -53,6 +52,26 @@ std::optional<asking::Question> question_of(std::string_view line) {
                       question.url.find('/', 8) != std::string::npos && suits_model(place) &&
                       Target::parse("/" + std::string(place)) && is_printable_text(line);
   return is_fit ? std::optional(question) : std::nullopt;
+}
+
+// A rule with a `.` segment also covers the path without it.
+void add_rules_without_dots(std::vector<model::Endpoint>& endpoints) {
+  for (model::Endpoint& endpoint : endpoints) {
+    model::Rule rule = endpoint.rules.front();
+    rule.path = without_dot_segments(rule.path);
+    endpoint.rules.push_back(std::move(rule));
+  }
+}
+
+// A request that is allowed as it stands must also be allowed without its `.` segments.
+asking::Question deciding_reading(const std::vector<model::Endpoint>& endpoints,
+                                  const asking::Question& question) {
+  if (model::decide(endpoints, question).verdict != "allow") return question;
+  asking::Question dropped = question;
+  const std::size_t start = question.url.find('/', 8);
+  const std::size_t size = std::min(question.url.find('?'), question.url.size()) - start;
+  dropped.url.replace(start, size, without_dot_segments(question.url.substr(start, size)));
+  return model::decide(endpoints, dropped).verdict == "allow" ? question : dropped;
 }
 
 void check_hint(const asking::Question& question, const std::string& hint) {
@@ -75,13 +94,15 @@ std::string_view check_paths(const std::string& input) {
   } catch (const UserError&) {
     return "bad_rule";
   }
+  add_rules_without_dots(endpoints);
+  const asking::Question reading = deciding_reading(endpoints, *question);
   const Decision decision = asking::decide(*policy, *question);
-  require_same(shown(model::answer_of(decision)), shown(model::decide(endpoints, *question)),
+  require_same(shown(model::answer_of(decision)), shown(model::decide(endpoints, reading)),
                "the engine agrees with the model");
   const auto* refusal = std::get_if<Refusal>(&decision);
   if (refusal == nullptr) return "allow";
   // An MCP server's hint takes only a body that can be read, and these requests have none.
-  if (!refusal->hint.empty() && !contains(refusal->hint, "mcp: {")) check_hint(*question, refusal->hint);
+  if (!refusal->hint.empty() && !contains(refusal->hint, "mcp: {")) check_hint(reading, refusal->hint);
   return name_of(refusal->code);
 }
 
