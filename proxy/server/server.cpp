@@ -72,6 +72,7 @@ Server::Server(const Options& options, const LoadedConfig& loaded)
       snapshots_(std::make_shared<const SnapshotSet>(loaded, services_.budgets, nullptr)),
       listeners_(worker_threads_,
                  options.allow_remote ? std::nullopt : std::optional(options.allowed_users)) {
+  limit_free_memory();
   services_.oversight = options.oversight;
   services_.shared = options.shared;
   services_.runtime_boxes->use(snapshots_->process);
