@@ -204,14 +204,17 @@ class CanarySearch {
   std::string in_saved_files() const {
     std::ofstream(std::string(instructions_["signal"].text().value_or(""))) << box_marker;
     const Deadline deadline = SteadyClock::now() + call_timeout;
-    // It looks all the while, since a secret could show for a moment only.
+    // It looks all the while, since a secret could show for a moment only. It waits for the host's answer
+    // whatever it finds, or the host's saving could erase what the box writes next.
+    std::string problem;
     for (bool is_last = false; SteadyClock::now() < deadline; std::this_thread::sleep_for(Duration(2))) {
       std::vector<std::string> found = texts_of(instructions_["saved"]);
       std::erase_if(found, [&](const Path& file) { return !is_in_file(file); });
-      if (is_last || !found.empty()) return listing("it is in", found);
+      if (problem.empty()) problem = listing("it is in", found);
+      if (is_last) return problem;
       is_last = fs::exists(instructions_["answer"].text().value_or(""));
     }
-    return "the host's changes did not reach the box";
+    return problem.empty() ? "the host's changes did not reach the box" : problem;
   }
 
  private:
