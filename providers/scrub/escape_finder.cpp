@@ -14,18 +14,35 @@ constexpr std::size_t escape_bytes = 6;
 // Vectors go by reference, since how the wide ones are passed depends on the instruction set.
 struct PortableLanes {
   using Bytes = Block;
+  using Signed = signed char __attribute__((vector_size(16)));
   static std::size_t first_set(const Bytes& lanes) { return first_set_lane(lanes); }
 };
 
 #ifdef __x86_64__
 struct Avx2Lanes {
   using Bytes = unsigned char __attribute__((vector_size(32)));
+  using Signed = signed char __attribute__((vector_size(32)));
   [[gnu::target("avx2")]] static std::size_t first_set(const Bytes& lanes) {
     return std::countr_zero(
         static_cast<std::uint32_t>(_mm256_movemask_epi8(reinterpret_cast<__m256i>(lanes))));
   }
 };
 #endif
+
+// Holds wherever `first_escape` finds one that is of printable ASCII, and in few other places. Nearly all
+// text is spent in this test, so it is as short as can be.
+template <class Lanes>
+[[gnu::always_inline]] inline bool may_hold_escape(const char* bytes) {
+  using Signed = typename Lanes::Signed;
+  std::array<Signed, 4> at;
+#pragma GCC unroll 4
+  for (std::size_t shift = 0; shift < at.size(); ++shift)
+    std::memcpy(&at[shift], bytes + shift, sizeof(Signed));
+
+  const Signed percent = (at[0] == '%') & (at[1] >= '0') & (at[2] >= '0');
+  const Signed backslash = (at[0] == '\\') & ((at[1] == '\\') | (at[1] == '/') | ((at[2] | at[3]) == '0'));
+  return Lanes::first_set(reinterpret_cast<typename Lanes::Bytes>(percent | backslash)) < sizeof(Signed);
+}
 
 // The first lane at which such an escape starts, or their number.
 template <class Lanes, Repertoire Secrets>
@@ -41,10 +58,7 @@ template <class Lanes, Repertoire Secrets>
   if constexpr (Secrets == Repertoire::any) return Lanes::first_set(percent | backslash);
 
   const Bytes others = percent | (backslash & ((at[1] == '\\') | (at[1] == '/')));
-  const Bytes latin = backslash & (at[2] == '0') & (at[3] == '0');
-  if (Lanes::first_set(others | latin) == sizeof(Bytes)) return sizeof(Bytes);
-
-  Bytes ascii = latin & (at[1] == 'u') & (at[4] - '2' <= '7' - '2');
+  Bytes ascii = backslash & (at[1] == 'u') & (at[2] == '0') & (at[3] == '0') & (at[4] - '2' <= '7' - '2');
   if constexpr (Secrets == Repertoire::plain) {
     const Bytes last = at[5] | 0x20;
     ascii &= ~(((at[4] == '2') & (at[5] == '6')) | ((at[4] == '3') & ((last == 'c') | (last == 'e'))));
@@ -55,7 +69,11 @@ template <class Lanes, Repertoire Secrets>
 template <class Lanes, Repertoire Secrets>
 [[gnu::always_inline]] inline std::size_t find_escape_with(std::string_view text, std::size_t at) {
   constexpr std::size_t width = sizeof(typename Lanes::Bytes);
-  for (; at + width + escape_bytes <= text.size(); at += width) {
+  const std::size_t end = text.size() - std::min(text.size(), width + escape_bytes);
+#pragma GCC unroll 2
+  for (; at < end; at += width) {
+    if (Secrets != Repertoire::any && !may_hold_escape<Lanes>(text.data() + at)) [[likely]]
+      continue;
     if (const std::size_t lane = first_escape<Lanes, Secrets>(text.data() + at); lane < width)
       return at + lane;
   }

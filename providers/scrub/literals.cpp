@@ -86,8 +86,8 @@ Gram LiteralSet::gram_at(std::string_view text, std::size_t at) const {
 // Every byte of every download passes here, so the loop calls nothing.
 std::size_t LiteralSet::next_suspect(std::string_view text, std::size_t sample) const {
   const std::size_t step = stride();
-  while (sample + sizeof(Gram) <= text.size() && !grams_.may_hold(load_gram(text.data() + sample)))
-    sample += step;
+  const std::size_t end = text.size() - std::min(text.size(), sizeof(Gram) - 1);
+  while (sample < end && !grams_.has_first_bit(load_gram(text.data() + sample))) sample += step;
   return sample;
 }
 

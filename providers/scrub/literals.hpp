@@ -46,17 +46,19 @@ class GramFilter {
  public:
   explicit GramFilter(std::size_t grams);
 
-  void add(Gram gram) { words_[index_of(gram)] |= bits_of(gram); }
-  bool may_hold(Gram gram) const { return (~words_.data()[index_of(gram)] & bits_of(gram)) == 0; }
+  void add(Gram gram) {
+    words_[index_of(gram)] |= std::uint64_t{1} << first_bit(gram) | std::uint64_t{1} << second_bit(gram);
+  }
+  bool has_first_bit(Gram gram) const { return has_bit(gram, first_bit(gram)); }
+  bool may_hold(Gram gram) const { return has_first_bit(gram) && has_bit(gram, second_bit(gram)); }
 
  private:
-  static constexpr unsigned index_shift = 32;
-  // Folded first, since the low bits of a product know nothing of the high bits of its factors.
-  static std::uint64_t hash(Gram gram) { return (gram ^ (gram >> 29)) * 0x9e3779b97f4a7c15; }
-  std::size_t index_of(Gram gram) const { return (hash(gram) >> index_shift) & last_index_; }
-  static std::uint64_t bits_of(Gram gram) {
-    return (std::uint64_t{1} << (hash(gram) >> 58)) | (std::uint64_t{1} << ((hash(gram) >> 52) & 63));
-  }
+  // Only the highest bits of a product depend on all of a gram, so they go to the bit that is tested first.
+  static std::uint64_t hash(Gram gram) { return gram * 0x9e3779b97f4a7c15; }
+  static std::uint64_t first_bit(Gram gram) { return hash(gram) >> 58; }
+  static std::uint64_t second_bit(Gram gram) { return hash(gram) >> 32 & 63; }
+  std::size_t index_of(Gram gram) const { return hash(gram) >> 38 & last_index_; }
+  bool has_bit(Gram gram, std::uint64_t bit) const { return (words_.data()[index_of(gram)] >> bit & 1) != 0; }
 
   std::vector<std::uint64_t> words_;
   std::size_t last_index_;
