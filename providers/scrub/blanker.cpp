@@ -7,28 +7,38 @@
 namespace keyweir {
 namespace {
 
+using scrub::Block, scrub::load_block;
+
 // Looks for `"KEY" : "` alone. Within a string its quotes would be escaped, so nothing else in the text need
 // be understood, and nothing else can mislead it.
 class JsonBlanker {
  public:
   explicit JsonBlanker(std::span<const std::string> keys) : keys_(keys) {
     for (const std::string& key : keys) {
-      const char last = static_cast<char>((key.empty() ? '"' : key.back()) | case_bit);
-      if (!contains(endings_, {&last, 1})) endings_ += last;
+      const auto last = static_cast<unsigned char>((key.empty() ? '"' : key.back()) | case_bit);
+      if (std::none_of(endings_.begin(), endings_.end(),
+                       [&](const Block& known) { return known[0] == last; }))
+        endings_.push_back(Block{} + last);
     }
   }
 
-  void edit(std::string& text) {
+  // Returns the text with its blanks, or nothing if it needs none.
+  std::optional<std::string> edit(std::string_view text) {
+    std::optional<std::string> edited;
     for (std::size_t at = 0; at < text.size(); ++at) {
-      if (state_ != State::searching && step(text[at])) continue;
+      if (char c = text[at]; state_ != State::searching && step(c)) {
+        if (c != text[at]) (edited ? *edited : edited.emplace(text))[at] = c;
+        continue;
+      }
       const std::size_t quote = std::min(text.find('"', skip_other_quotes(text, at)), text.size());
       skip_to_last_string(text, at, quote);
       since_quote_.append(text, at, std::min(quote - at, longest_key - since_quote_.size()));
-      if (quote == text.size()) return;
+      if (quote == text.size()) break;
       if (is_key()) state_ = State::before_colon;
       since_quote_.clear();
       at = quote;
     }
+    return edited;
   }
 
   std::uint64_t hits() const { return hits_; }
@@ -42,12 +52,11 @@ class JsonBlanker {
   // Skips those that cannot end one of the keys, by the bytes on either side. JSON has a quote in each few
   // bytes.
   std::size_t skip_other_quotes(std::string_view text, std::size_t at) const {
-    using scrub::Block, scrub::load_block;
     for (; at >= longest_escape && at + sizeof(Block) < text.size(); at += sizeof(Block)) {
       const char* bytes = text.data() + at;
       Block may_end_key = (load_block(bytes - 2) == '\\') | (load_block(bytes - longest_escape) == '\\');
       const Block before = load_block(bytes - 1) | case_bit;
-      for (const char ending : endings_) may_end_key |= before == static_cast<unsigned char>(ending);
+      for (const Block& ending : endings_) may_end_key |= before == ending;
       const Block after = load_block(bytes + 1);
       may_end_key &= (load_block(bytes) == '"') & ((after == ':') | (after <= ' '));
       if (scrub::anywhere(may_end_key)) return at + scrub::first_set_lane(may_end_key);
@@ -92,7 +101,7 @@ class JsonBlanker {
   }
 
   std::span<const std::string> keys_;
-  std::string endings_;  // the keys' last bytes, with `case_bit` set
+  std::vector<Block> endings_;  // each key's last byte in every lane, with `case_bit` set
   State state_ = State::searching;
   std::string since_quote_;
   std::uint64_t hits_ = 0;
@@ -171,9 +180,8 @@ class Blanker final : public ResponseFilter {
 
  private:
   void pass(std::string_view bytes) {
-    std::string text(bytes);
-    json_.edit(text);
-    next_.data(text);
+    const std::optional<std::string> edited = json_.edit(bytes);
+    next_.data(edited ? *edited : bytes);
   }
 
   JsonBlanker json_;
