@@ -218,7 +218,7 @@ void Exchange::end_if_whole() {
   if (head_.body.is_empty() || !has_succeeded() || state_.has_response_ended() || !client_->lacks_only_end())
     return;
   end_response({});
-  step(Event::success_before_end);
+  step(Event::early_success);
 }
 
 void Exchange::send_down(std::string_view bytes) {
@@ -241,7 +241,7 @@ void Exchange::end(Fields& trailers) {
   if (!state_.has_response_ended()) end_response(trailers);
   if (!has_succeeded()) return step(Event::other_relayed);
   const bool is_sending = origin_ && state_.has_request_ended() && !is_request_sent();
-  step(is_sending ? Event::success_before_sent : Event::success_relayed);
+  step(is_sending ? Event::early_success : Event::success_relayed);
 }
 
 // Called when something has moved.

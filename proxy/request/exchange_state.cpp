@@ -67,23 +67,20 @@ ExchangeState::Action ExchangeState::during_relay(Event event) {
   switch (event) {
     case Event::request_ended:
       return phase_ == Phase::relay ? Action::end_request : Action::wait;
-    case Event::request_sent:
-      return has_response_ended_ && !awaits_end_ ? enter(Phase::record, Action::complete) : Action::wait;
+    case Event::request_sent:  // to leave the origin's stream before its end would reset it
+      return has_response_ended_ && has_origin_ended_ ? enter(Phase::record, Action::complete) : Action::wait;
     case Event::upgraded:  // the box's side goes on, in the new protocol
       has_request_ended_ = false;
       return Action::wait;
     case Event::origin_ended:
       has_origin_ended_ = true;
       return Action::wait;
-    case Event::success_before_end:
-    case Event::success_before_sent:
+    case Event::early_success:
       has_response_ended_ = true;
-      awaits_end_ = event == Event::success_before_end;
       return Action::wait;
     case Event::success_relayed:
     case Event::other_relayed:
       has_response_ended_ = true;
-      awaits_end_ = false;
       // An origin that accepts early may still want the rest of the body. One that refuses does not.
       if (event == Event::success_relayed && phase_ == Phase::relay && !has_request_ended_)
         return Action::wait;

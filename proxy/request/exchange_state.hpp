@@ -41,13 +41,12 @@ class ExchangeState {
     request_ended,
     // From the origin.
     upgraded,
-    origin_ended,         // before the scrubber
-    success_relayed,      // the box has a whole 2xx response
-    success_before_sent,  // the same, while a body that was gathered whole is still being sent
-    success_before_end,   // the same by its framing, while the origin has yet to end it
-    other_relayed,        // or any other
-    origin_declined,      // it did not act on the request, which can be sent again
-    origin_hung_up,       // a reused connection closed with no answer, and the request is safe to repeat
+    origin_ended,     // before the scrubber
+    success_relayed,  // the box has a whole 2xx response
+    early_success,    // the same, while the body is still being sent or the origin has yet to end its stream
+    other_relayed,    // or any other
+    origin_declined,  // it did not act on the request, which can be sent again
+    origin_hung_up,   // a reused connection closed with no answer, and the request is safe to repeat
     origin_lost,
     // At any time.
     reloaded,
@@ -110,7 +109,6 @@ class ExchangeState {
   bool has_request_ended_ = false;
   bool has_origin_ended_ = false;
   bool has_response_ended_ = false;  // toward the box
-  bool awaits_end_ = false;          // to leave the origin's stream before that would reset it
 };
 
 }  // namespace keyweir

@@ -18,6 +18,7 @@ const Script to_authorize{{Event::admitted, Action::authorize}};
 const Script to_connect{{Event::granted, Action::fetch_credential},
                         {Event::credential_ready, Action::connect}};
 const Script to_relay{{Event::connected, Action::send_request}};
+const Script origin_ends{{Event::origin_ended, Action::wait}};
 
 // Checks that each event gives the action beside it.
 ExchangeState play(std::initializer_list<Script> scripts, ExchangeState state = {}) {
@@ -58,8 +59,7 @@ struct Witness {
     if (action == Action::attach && event != Event::needs_rewriting) REQUIRE(state.has_request_ended());
 
     if (sends == connects && sends > 0 &&
-        (event == Event::origin_ended || event == Event::success_relayed ||
-         event == Event::success_before_sent || event == Event::success_before_end))
+        (event == Event::origin_ended || event == Event::success_relayed || event == Event::early_success))
       is_answered = true;
     if (action == Action::connect && event == Event::upheld) {
       REQUIRE(connects == sends + 1);  // the same attempt
@@ -159,7 +159,7 @@ TEST_CASE("a request is sent at most four times, and on a pooled connection only
 
 TEST_CASE("an early answer ends the upload, unless it is a success") {
   play({{{Event::other_relayed, Action::complete}}}, relaying());
-  const ExchangeState accepted = play({{{Event::success_relayed, Action::wait}}}, relaying());
+  const ExchangeState accepted = play({origin_ends, {{Event::success_relayed, Action::wait}}}, relaying());
   play({{{Event::request_ended, Action::end_request}, {Event::request_sent, Action::complete}}}, accepted);
   play({{{Event::origin_lost, Action::complete}}}, accepted);
 }
@@ -169,17 +169,18 @@ TEST_CASE("a gathered body is sent to its end after an early success") {
                                        {{Event::request_ended, Action::authorize}},
                                        to_connect,
                                        to_relay,
-                                       {{Event::success_before_sent, Action::wait}}});
+                                       origin_ends,
+                                       {{Event::early_success, Action::wait}}});
   play({{{Event::request_sent, Action::complete}}}, accepted);
   play({{{Event::origin_lost, Action::complete}}}, accepted);
 }
 
 TEST_CASE("a success that is whole before the origin's end waits for that end") {
-  const ExchangeState whole = play(
-      {{{Event::request_ended, Action::end_request}, {Event::success_before_end, Action::wait}}}, relaying());
+  const ExchangeState whole =
+      play({{{Event::request_ended, Action::end_request}, {Event::early_success, Action::wait}}}, relaying());
   CHECK(whole.has_response_ended());
   play({{{Event::request_sent, Action::wait}, {Event::success_relayed, Action::complete}}}, whole);
-  play({{{Event::success_before_sent, Action::wait}, {Event::request_sent, Action::complete}}}, whole);
+  play({origin_ends, {{Event::early_success, Action::wait}, {Event::request_sent, Action::complete}}}, whole);
   play({{{Event::origin_lost, Action::complete}}}, whole);
 }
 
