@@ -161,7 +161,7 @@ class Http1Client final : public LoopOwned, public ClientConnection, Stream, Cha
   }
 
   void send_data(std::string_view bytes) override {
-    turn_.awaits_continue = false;
+    if (!bytes.empty()) turn_.awaits_continue = false;
     turn_.writer.write_data(*channel_, bytes);
   }
 

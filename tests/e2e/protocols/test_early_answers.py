@@ -68,13 +68,12 @@ def post_and_leave(proxy, origin):
     client.close()
 
 
-def send_past_the_window(proxy, origin, upload, body):
+def send_past_the_window(proxy, origin, upload, body, kept_for_replay=0):
     upload.send(body, end=True)
     stream = origin.only_request().stream
     stream.connection.wait(lambda: sum(map(len, stream.inbox)) == WINDOW)
-    wait_until(
-        lambda: proxy.metric("keyweir_buffered_bytes") >= len(body) - WINDOW, "the proxy to have it all"
-    )
+    waiting = len(body) - WINDOW + kept_for_replay
+    wait_until(lambda: proxy.metric("keyweir_buffered_bytes") >= waiting, "the proxy to have it all")
 
 
 def outcome(proxy):
@@ -212,7 +211,7 @@ def test_a_streamed_body_outlives_a_paused_box_that_closed_its_sending_side_befo
     client.absolute_urls = True
     body = BODY[: WINDOW + BACKLOG]
     upload = client.open("POST", origin.url(), {"Content-Length": str(len(body)), **KEEPS_HTTP2})
-    send_past_the_window(proxy, origin, upload, body)
+    send_past_the_window(proxy, origin, upload, body, kept_for_replay=len(body))
     with proxy.frozen():  # so that it finds both at once
         upload.stream.wire.half_close()
         may_answer.set()
@@ -298,6 +297,18 @@ def test_an_answer_in_place_of_continue_ends_the_request_when_the_origin_closes(
     upload = proxy.client().open("PUT", origin.url(), {"Content-Length": "5", "Expect": "100-continue"})
     assert upload.status == 200
     assert outcome(proxy) == (200, False)
+
+
+def test_an_answer_in_place_of_continue_ends_a_model_call_too(lab):
+    def answer(request):
+        request.respond(200)
+        request.connection.wire.half_close()
+
+    vendor = Vendor(lab, "anthropic", answer)
+    headers = {**JSON, "Content-Length": "5", "Expect": "100-continue"}
+    upload = vendor.client.open("POST", vendor.origin.url("/v1/messages"), headers)
+    assert upload.status == 200
+    assert outcome(vendor.proxy) == (200, False)
 
 
 def test_the_record_shows_a_body_that_the_origin_asked_for_and_then_turned_down(lab):
