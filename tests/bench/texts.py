@@ -22,6 +22,7 @@ from turns import Bench
 TEXT_BYTES = 4 << 20
 SECONDS_PER_GIB = Unit("s", TEXT_BYTES / (1 << 30))
 DOWNLOADS = 64
+TLS_RECORD_BYTES = 16 << 10
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -97,9 +98,15 @@ def inflating_seconds(bench: Bench, file: Path) -> float:
     return (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) / copies
 
 
+def in_whole_records(packed: bytes) -> bytes:
+    """Adds a member of spaces. HAProxy 2.6 stalls now and then on a body whose last TLS record is large."""
+    spaces = -(len(packed) + len(gzip.compress(b"", 0))) % TLS_RECORD_BYTES
+    return packed + gzip.compress(b" " * spaces, 0)
+
+
 def compressed(bench: Bench) -> Iterator[Row]:
     file = bench.stage.files / "text.gz"
-    size = file.write_bytes(gzip.compress(filled(issues()), 6))
+    size = file.write_bytes(in_whole_records(gzip.compress(filled(issues()), 6)))
     row = compare(bench, "gzip's text, against ISA-L plus HAProxy", GZIP_PATH, size, 1.2)
     floors = [copy + inflating_seconds(bench, file) for copy in row.figures[HAPROXY.name]]
     ours = row.figures[KEYWEIR.name]
