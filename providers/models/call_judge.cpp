@@ -136,8 +136,9 @@ void CallJudge::on_key(std::string_view key) {
   end_image();
   Level& level = levels_.back();
   level.key = word_of(key);
-  level.is_exact_key =
-      key == "type" || key == (level.parent == Word::plugins ? "enabled" : "external_web_access");
+  level.is_exact_key = level.key == Word::enabled
+                           ? key == (level.parent == Word::plugins ? "enabled" : "external_web_access")
+                           : level.key == Word::type && key == "type";
   if (level.key == Word::messages) ++facts_.prompts;
   if (level.key == Word::max_tokens) limit_key_ = (level.is_root ? "" : ".") + std::string(key);
   if (level.parent != Word::tools) return;

@@ -30,6 +30,18 @@ const char* past_escaped_quotes(const char* at, const char* end) {
   return at;
 }
 
+// How many bytes come before the first quote or backslash.
+std::size_t plain_run(std::string_view bytes) {
+  std::size_t run = 0;
+  for (; run + sizeof(scrub::Block) <= bytes.size(); run += sizeof(scrub::Block)) {
+    const scrub::Block block = scrub::load_block(bytes.data() + run);
+    const scrub::Block stops = (block == '"') | (block == '\\');
+    if (scrub::anywhere(stops)) return run + scrub::first_set_lane(stops);
+  }
+  while (run < bytes.size() && bytes[run] != '"' && bytes[run] != '\\') ++run;
+  return run;
+}
+
 // A surrogate stays one, since no name that matters has any.
 void append_code_unit(std::string& text, unsigned unit) {
   const auto add = [&](unsigned byte) { text += static_cast<char>(byte); };
@@ -54,14 +66,14 @@ void JsonScanner::reset() {
 [[gnu::flatten]] void JsonScanner::write(std::string_view bytes) {
   const char* const end = bytes.data() + bytes.size();
   for (const char* at = bytes.data(); at != end && !has_failed();) {
-    std::size_t taken = 1;
-    if (token_ == Token::none) {
+    for (; token_ == Token::none; ++at, ++offset_) {
+      if (at == end || has_failed()) return;
       read_punctuation(*at);
-    } else if (token_ == Token::skipped_string) {
-      taken = skip_string({at, end});
-    } else {
-      taken = token_ == Token::literal ? read_literal({at, end}) : read_string({at, end});
     }
+    if (at == end) return;
+    const std::size_t taken = token_ == Token::skipped_string ? skip_string({at, end})
+                              : token_ == Token::literal      ? read_literal({at, end})
+                                                              : read_string({at, end});
     at += taken;
     offset_ += taken;
   }
@@ -91,8 +103,7 @@ std::size_t JsonScanner::read_string(std::string_view bytes) {
     read_escape(bytes[taken++]);
   } else {
     const std::size_t room = std::min(bytes.size(), most_text_bytes - text_.size());
-    const char* const start = bytes.data();
-    while (taken < room && start[taken] != '"' && start[taken] != '\\') ++taken;
+    taken = plain_run(bytes.substr(0, room));
     if (taken < room && bytes[taken] == '"') {
       pass_text(text_.empty() ? bytes.substr(0, taken) : text_.append(bytes, 0, taken));
       token_ = Token::none;

@@ -71,24 +71,7 @@ std::unordered_map<std::string_view, Word> make_words() {
   return words;
 }
 
-// `web_search_20250305` and `web_search_2025_08_26` are both `web_search`.
-std::string_view without_date(std::string_view type) {
-  const std::size_t start = type.find("_20");
-  const bool is_dated = start != std::string_view::npos &&
-                        type.find_first_not_of("0123456789_", start) == std::string_view::npos;
-  return is_dated ? type.substr(0, start) : type;
-}
-
-}  // namespace
-
-Word word_of(std::string_view key) {
-  // Nearly all keys of a conversation are these.
-  if (key == "type") return Word::type;
-  if (key == "content") return Word::content;
-  if (key == "id") return Word::id;
-  if (key == "name") return Word::name;
-  if (key == "input") return Word::input;
-  if (key == "role" || key == "text" || key == "tool_use_id" || key == "call_id") return Word::other;
+[[gnu::noinline]] Word word_of_folded(std::string_view key) {
   static const auto words = make_words();
   std::array<char, JsonScanner::most_text_bytes>
       folded;  // NOLINT(*-member-init): filled as far as it is read
@@ -110,6 +93,28 @@ Word word_of(std::string_view key) {
   if (name.ends_with("schema")) return Word::free_form;
   const std::string_view singular = name.substr(0, size - (name.ends_with('s') ? 1 : 0));
   return singular.ends_with("url") || singular.ends_with("uri") ? Word::other_url : Word::other;
+}
+
+// `web_search_20250305` and `web_search_2025_08_26` are both `web_search`.
+std::string_view without_date(std::string_view type) {
+  const std::size_t start = type.find("_20");
+  const bool is_dated = start != std::string_view::npos &&
+                        type.find_first_not_of("0123456789_", start) == std::string_view::npos;
+  return is_dated ? type.substr(0, start) : type;
+}
+
+}  // namespace
+
+// Flattened, or GCC would call a function for each comparison.
+[[gnu::flatten]] Word word_of(std::string_view key) {
+  // Nearly all keys of a conversation are these.
+  if (key == "type") return Word::type;
+  if (key == "content") return Word::content;
+  if (key == "id") return Word::id;
+  if (key == "name") return Word::name;
+  if (key == "input") return Word::input;
+  if (key == "role" || key == "text" || key == "tool_use_id" || key == "call_id") return Word::other;
+  return word_of_folded(key);
 }
 
 ToolKind kind_of_tool(std::string_view type, ModelApi api) {

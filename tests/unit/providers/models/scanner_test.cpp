@@ -4,6 +4,21 @@
 #include "support/catch.hpp"
 
 namespace keyweir {
+namespace {
+
+std::string model_of(std::string_view call, std::mt19937& random) {
+  models::CallJudge judge(ModelApi::anthropic, {});
+  while (!call.empty()) {
+    const std::string_view piece = call.substr(0, 1 + random() % 300);
+    judge.write(piece);
+    call.remove_prefix(piece.size());
+  }
+  judge.finish();
+  REQUIRE(!judge.refusal());
+  return judge.facts().model;
+}
+
+}  // namespace
 
 TEST_CASE("a string ends at its first quote that is not escaped, wherever blocks and pieces begin") {
   std::mt19937 random(5);
@@ -12,15 +27,21 @@ TEST_CASE("a string ends at its first quote that is not escaped, wherever blocks
     std::string call = R"({"text":")";
     for (std::size_t count = random() % 60; count > 0; --count) call += parts.at(random() % parts.size());
     call += R"(","model":"found","text":")" + std::string(random() % 70, 'x') + R"("})";
-    models::CallJudge judge(ModelApi::anthropic, {});
-    for (std::string_view rest = call; !rest.empty();) {
-      const std::string_view piece = rest.substr(0, 1 + random() % 300);
-      judge.write(piece);
-      rest.remove_prefix(piece.size());
-    }
-    judge.finish();
     INFO(call);
-    REQUIRE((!judge.refusal() && judge.facts().model == "found"));
+    REQUIRE(model_of(call, random) == "found");
+  }
+}
+
+TEST_CASE("a string that is wanted is unescaped, wherever in a block its escapes and its end fall") {
+  std::mt19937 random(6);
+  for (std::size_t before = 0; before < 50; ++before) {
+    for (std::size_t after = 0; after < 50; ++after) {
+      const std::string start(before, 'a');
+      const std::string end(after, 'z');
+      const std::string call =
+          R"({"model":")" + start + R"(\"\u0041)" + end + R"(","text":"the rest of it"})";
+      REQUIRE(model_of(call, random) == start + "\"A" + end);
+    }
   }
 }
 
