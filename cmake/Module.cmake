@@ -32,12 +32,6 @@ function(keyweir_module name)
   add_library(keyweir_${name} STATIC ${sources})
   target_precompile_headers(keyweir_${name} REUSE_FROM product_headers)
 
-  # A request's cost is spread over hundreds of small functions, which -O2 leaves as calls.
-  if(name MATCHES "^(base|audit|policy|providers|proxy)$" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-    target_compile_options(keyweir_${name} PRIVATE
-                           $<$<CONFIG:Release>:--param=max-inline-insns-single=200 --param=early-inlining-insns=14>)
-  endif()
-
   set(headers ${CMAKE_CURRENT_BINARY_DIR}/include)
   file(MAKE_DIRECTORY ${headers})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${headers}/${name} SYMBOLIC)
