@@ -179,6 +179,7 @@ class Blanker final : public ResponseFilter {
   std::uint64_t hits() const override { return json_.hits(); }
 
  private:
+  // They may be in the decoders' shared buffer. No later filter decodes, since `head` removed the coding.
   void pass(std::string_view bytes) {
     const std::optional<std::string> edited = json_.edit(bytes);
     next_.data(edited ? *edited : bytes);

@@ -179,7 +179,8 @@ TEST_CASE("a success that is whole before the origin's end waits for that end") 
   const ExchangeState whole =
       play({{{Event::request_ended, Action::end_request}, {Event::early_success, Action::wait}}}, relaying());
   CHECK(whole.has_response_ended());
-  play({{{Event::request_sent, Action::wait}, {Event::success_relayed, Action::complete}}}, whole);
+  play({{{Event::request_sent, Action::wait}}, origin_ends, {{Event::success_relayed, Action::complete}}},
+       whole);
   play({origin_ends, {{Event::early_success, Action::wait}, {Event::request_sent, Action::complete}}}, whole);
   play({{{Event::origin_lost, Action::complete}}}, whole);
 }

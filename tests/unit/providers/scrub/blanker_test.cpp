@@ -45,7 +45,8 @@ TEST_CASE(
       const std::string start =
           fmt::format("\"{}\"{}:{}\"", spelled(dice, name), dice.text(dice.below(2), " \n\t\r"),
                       dice.text(dice.below(2), " \n"));
-      const std::string value = dice.text(dice.below(dice.one_in(8) ? 600 : 30), "ekt: ");
+      std::string value = dice.text(dice.below(dice.one_in(8) ? 600 : 30), "ekt: ");
+      if (dice.one_in(3)) value.insert(dice.below(value.size() + 1), dice.one_in(2) ? R"(\\)" : R"(\")");
       sent += start + value + "\",";
       expected +=
           fmt::format("{}{},", start, is_blanked ? '"' + std::string(value.size(), ' ') : value + '"');
