@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <random>
 
 #include "providers/models/call_judge.hpp"
@@ -39,8 +41,8 @@ TEST_CASE("a string that is wanted is unescaped, wherever in a block its escapes
       const std::string start(before, 'a');
       const std::string end(after, 'z');
       const std::string call =
-          R"({"model":")" + start + R"(\"\u0041)" + end + R"(","text":"the rest of it"})";
-      REQUIRE(model_of(call, random) == start + "\"A" + end);
+          fmt::format(R"({{"model":"{}\"\u0041{}","text":"the rest of it"}})", start, end);
+      REQUIRE(model_of(call, random) == fmt::format("{}\"A{}", start, end));
     }
   }
 }
